@@ -1,0 +1,128 @@
+//! The commands that change a running topology. Each returns once its change has happened.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use squall_control::api::{Accepted, Rebalance, TopologyPage};
+use squall_control::http::Cluster;
+
+use crate::output::{print, printable};
+use crate::reports::{page, route};
+
+/// How long the workers of a rebalanced topology may take to be ready.
+const RESTART_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Draining {
+    /// The topology's name or id
+    name: String,
+    /// The longest to wait for pending tuples [default: the topology's message timeout]
+    #[arg(short, long = "wait", value_name = "SECS")]
+    wait: Option<u64>,
+}
+
+impl Draining {
+    async fn begin(
+        &self,
+        cluster: &Cluster,
+        operation: &str,
+        body: &impl serde::Serialize,
+    ) -> Result<String> {
+        let wait = self.wait.map(|seconds| format!("/{seconds}")).unwrap_or_default();
+        let accepted: Accepted =
+            cluster.post(&format!("{}/{operation}{wait}", route(&self.name)), body).await?;
+        Ok(accepted.topology_id)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RebalanceOptions {
+    #[command(flatten)]
+    draining: Draining,
+    /// The new number of workers
+    #[arg(short = 'n', long = "num-workers", value_name = "N")]
+    workers: Option<usize>,
+    /// A component's new number of tasks; may be repeated
+    #[arg(short = 'e', long = "executor", value_name = "COMPONENT=N", value_parser = parse_tasks)]
+    tasks: Vec<(String, usize)>,
+}
+
+fn parse_tasks(text: &str) -> Result<(String, usize)> {
+    let (component, tasks) = text.rsplit_once('=').context("expected COMPONENT=N")?;
+    Ok((component.into(), tasks.parse()?))
+}
+
+/// Activates or deactivates.
+pub async fn switch(cluster: &Cluster, name: &str, operation: &str) -> Result<()> {
+    let _: Accepted = cluster.post(&format!("{}/{operation}", route(name)), &()).await?;
+    print(format!("{operation}d {name}\n"))
+}
+
+pub async fn kill(cluster: &Cluster, options: Draining) -> Result<()> {
+    let id = options.begin(cluster, "kill", &()).await?;
+    watch(cluster, &id, None, |_| false).await?;
+    print(format!("killed {id}\n"))
+}
+
+pub async fn rebalance(cluster: &Cluster, options: RebalanceOptions) -> Result<()> {
+    let request =
+        Rebalance { workers: options.workers, tasks: options.tasks.into_iter().collect() };
+    let id = options.draining.begin(cluster, "rebalance", &request).await?;
+    watch(cluster, &id, None, |page| page.summary.status != "REBALANCING").await?;
+    let ready = watch(cluster, &id, Some(RESTART_LIMIT), |page| {
+        page.workers.iter().all(|worker| worker.ready)
+    })
+    .await?;
+    let TopologyPage { summary, components, .. } =
+        ready.with_context(|| format!("{id} was killed meanwhile"))?;
+    ensure!(
+        request.workers.is_none_or(|workers| workers == summary.workers_total)
+            && components.iter().all(|component| request
+                .tasks
+                .get(&component.id)
+                .is_none_or(|&tasks| tasks == component.tasks)),
+        "{id} carries on unchanged, because the new shape no longer fits; see `squall status`"
+    );
+    print(format!(
+        "rebalanced {id} (workers: {}, tasks: {})\n",
+        summary.workers_total, summary.tasks_total
+    ))
+}
+
+/// Looks at a topology until it is `done` or gone, and meanwhile says what holds it up.
+pub async fn watch(
+    cluster: &Cluster,
+    id: &str,
+    limit: Option<Duration>,
+    done: impl Fn(&TopologyPage) -> bool,
+) -> Result<Option<TopologyPage>> {
+    let began = Instant::now();
+    let mut said = None;
+    loop {
+        let page = match page(cluster, id).await? {
+            Some(page) if !done(&page) => page,
+            other => return Ok(other),
+        };
+        let trouble = || {
+            page.workers
+                .iter()
+                .filter(|worker| !worker.ready)
+                .find_map(|worker| worker.trouble.clone())
+        };
+        let obstacle = page.summary.scheduler_info.clone();
+        if limit.is_some_and(|limit| began.elapsed() >= limit) {
+            let why = obstacle.or_else(trouble).map(|why| format!(": {why}")).unwrap_or_default();
+            bail!(
+                "{id} is not running yet{why}\nThe cluster keeps trying; see `squall status {id}`, or give up with `squall kill {id}`"
+            );
+        }
+        if let Some(obstacle) = obstacle.filter(|obstacle| said.as_ref() != Some(obstacle)) {
+            eprintln!("{id} is {}", printable(&obstacle));
+            said = Some(obstacle);
+        }
+        tokio::time::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        )
+        .await;
+    }
+}

@@ -1,0 +1,196 @@
+//! The `squall` command.
+
+mod dev_cluster;
+mod executable;
+mod lifecycle;
+mod output;
+mod reports;
+mod submit;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use squall_control::http::Cluster;
+use squall_control::settings::Settings;
+use squall_control::{credentials, nimbus, supervisor};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::output::Format;
+
+/// Runs a Squall cluster, and the topologies on it
+#[derive(Parser)]
+#[command(name = "squall", version)]
+struct Cli {
+    /// The cluster's settings file
+    #[arg(
+        long,
+        global = true,
+        env = "SQUALL_CONFIG",
+        value_name = "FILE",
+        default_value = "/etc/squall/cluster.yaml"
+    )]
+    config: PathBuf,
+    /// Override a setting: the topology's with `submit`, otherwise the cluster's. VALUE is JSON, or else text
+    #[arg(short = 'c', global = true, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    overrides: Vec<(String, serde_json::Value)>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a job's executable on the cluster, until it is killed
+    Submit(submit::Options),
+    /// List the topologies
+    List(Format),
+    /// Show a topology's components and workers or, without a name, the cluster's daemons
+    Status {
+        /// The topology's name or id
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let a topology's spouts emit again
+    Activate(Named),
+    /// Pause a topology's spouts
+    Deactivate(Named),
+    /// Drain a topology, and go on with other numbers of workers or tasks
+    Rebalance(lifecycle::RebalanceOptions),
+    /// Drain a topology, and remove it
+    Kill(lifecycle::Draining),
+    /// Show the last errors of each of a topology's components
+    #[command(visible_alias = "get-errors")]
+    Errors {
+        #[command(flatten)]
+        topology: Named,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show the end of a topology's worker logs
+    Logs(reports::LogOptions),
+    /// Run ZooKeeper, nimbus and supervisors on this machine, until Ctrl-C
+    DevCluster(dev_cluster::Options),
+    /// Make a cluster's credentials, and its tree in ZooKeeper
+    InitCluster {
+        /// Stop after the credentials, for a ZooKeeper that still waits for its certificate
+        #[arg(long)]
+        credentials_only: bool,
+    },
+    /// Run the daemon that takes submissions and assigns workers
+    Nimbus,
+    /// Run the daemon that keeps this host's workers running
+    Supervisor,
+    /// Stop the workers that this host's stopped supervisor has left running
+    #[command(alias = "kill_workers")]
+    KillWorkers,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+struct Named {
+    /// The topology's name or id
+    name: String,
+}
+
+fn parse_setting(text: &str) -> Result<(String, serde_json::Value)> {
+    let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
+    Ok((key.into(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let levels = Targets::new().with_target("squall", Level::INFO).with_default(Level::ERROR);
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    log.finish().with(levels).init();
+    match run(cli).await {
+        Err(error) if !error.is::<output::Closed>() => {
+            eprintln!("error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
+    let load = |overrides| {
+        anyhow::ensure!(
+            config.exists(),
+            "there is no settings file {}; name one with --config or SQUALL_CONFIG, or try `squall dev-cluster`",
+            config.display()
+        );
+        Settings::load(&config, overrides)
+    };
+    let cluster = || Cluster::new(&load(&overrides)?);
+    // Only the commands that set a host up repeat the remarks on its settings.
+    let settings = || {
+        load(&overrides)
+            .inspect(|settings| settings.notes.iter().for_each(|note| eprintln!("note: {note}")))
+    };
+    match command {
+        Command::Submit(options) => {
+            submit::run(&Cluster::new(&load(&[])?)?, options, &overrides).await
+        }
+        Command::List(format) => reports::list(&cluster()?, format).await,
+        Command::Status { name: Some(name), format } => {
+            reports::topology(&cluster()?, &name, format).await
+        }
+        Command::Status { name: None, format } => reports::daemons(&cluster()?, format).await,
+        Command::Activate(Named { name }) => {
+            lifecycle::switch(&cluster()?, &name, "activate").await
+        }
+        Command::Deactivate(Named { name }) => {
+            lifecycle::switch(&cluster()?, &name, "deactivate").await
+        }
+        Command::Rebalance(options) => lifecycle::rebalance(&cluster()?, options).await,
+        Command::Kill(options) => lifecycle::kill(&cluster()?, options).await,
+        Command::Errors { topology, format } => {
+            reports::errors(&cluster()?, &topology.name, format).await
+        }
+        Command::Logs(options) => reports::logs(&cluster()?, options).await,
+        Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
+        Command::InitCluster { credentials_only } => {
+            init_cluster(&settings()?, credentials_only).await
+        }
+        Command::Nimbus => match nimbus::run(settings()?).await? {},
+        Command::Supervisor => match supervisor::run(settings()?).await? {},
+        Command::KillWorkers => {
+            output::print(format!("workers stopped: {}\n", supervisor::kill_workers(&settings()?)?))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "squall", &mut script);
+            output::print(String::from_utf8(script)?)
+        }
+    }
+}
+
+async fn init_cluster(settings: &Settings, credentials_only: bool) -> Result<()> {
+    credentials::create_files(settings)?;
+    output::print(format!(
+        "The credentials are in {}. Copy to the same place\n  \
+         nimbus.json              on each host that runs nimbus\n  \
+         supervisor.json          on each host that runs a supervisor\n  \
+         token and authority.pem  wherever commands are typed\n\
+         and give zookeeper.pem to ZooKeeper, as its TLS key store.\n",
+        settings.credentials_dir.display()
+    ))?;
+    if credentials_only {
+        return output::print("Once ZooKeeper runs, run `squall init-cluster` again.\n");
+    }
+    credentials::create_tree(settings).await?;
+    output::print(
+        "The tree in ZooKeeper is ready. Next, start `squall nimbus` and `squall supervisor`.\n",
+    )
+}

@@ -1,0 +1,267 @@
+//! The asking side.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use axum::body::Body;
+use axum::http::{Method, Request, StatusCode, header};
+use futures_util::TryStreamExt;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+
+use super::{PREFIX, Refusal, SILENCE_LIMIT};
+use crate::api::Nimbuses;
+use crate::artifacts;
+use crate::credentials::{ClientCredentials, NIMBUS_NAME, SUPERVISOR_NAME};
+use crate::nodes::{Address, Digest};
+use crate::settings::Settings;
+use crate::tls::{Connector, dial};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+const REPLY_BYTES: usize = 64 << 20;
+/// Long enough for an election with default settings.
+const LEADER_SEARCH: Duration = Duration::from_secs(15);
+
+/// A daemon, and the role it has to prove.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: Address,
+    role: &'static str,
+}
+
+impl Peer {
+    pub fn nimbus(address: &Address) -> Self {
+        Self { address: address.clone(), role: NIMBUS_NAME }
+    }
+
+    pub fn supervisor(address: &Address) -> Self {
+        Self { address: address.clone(), role: SUPERVISOR_NAME }
+    }
+}
+
+/// A request that certainly had no effect.
+#[derive(Debug)]
+struct Unreachable;
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot connect")
+    }
+}
+
+/// What a request carries.
+pub enum Payload {
+    Json(Vec<u8>),
+    File { content: Body, size: u64 },
+}
+
+/// Sends one request to one daemon.
+#[derive(Clone)]
+pub struct Client {
+    tls: Connector,
+    token: String,
+}
+
+impl Client {
+    pub fn new(authority: &str, token: &str) -> Result<Self> {
+        Ok(Self { tls: Connector::trusting(authority)?, token: token.into() })
+    }
+
+    async fn connect(&self, peer: &Peer) -> Result<SendRequest<Body>> {
+        async fn speak(
+            stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        ) -> Result<SendRequest<Body>> {
+            let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+            tokio::spawn(connection);
+            Ok(sender)
+        }
+        if peer.address.is_loopback() {
+            speak(dial(&peer.address).await?).await
+        } else {
+            speak(self.tls.connect(&peer.address, peer.role).await?).await
+        }
+    }
+
+    /// Returns the body of a successful reply. Any other is a [`Refusal`].
+    pub async fn send(
+        &self,
+        peer: &Peer,
+        method: Method,
+        route: &str,
+        payload: Option<Payload>,
+    ) -> Result<Body> {
+        let connected = timeout(CONNECT_LIMIT, self.connect(peer))
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("timed out")));
+        let mut sender = connected.context(Unreachable)?;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{PREFIX}{route}"))
+            .header(header::HOST, peer.address.to_string())
+            .header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        let (request, patience) = match payload {
+            None => (request.body(Body::empty()), SILENCE_LIMIT),
+            Some(Payload::Json(json)) => (
+                request.header(header::CONTENT_TYPE, "application/json").body(json.into()),
+                SILENCE_LIMIT,
+            ),
+            // An upload may crawl along at 16 KiB/s.
+            Some(Payload::File { content, size }) => (
+                request.header(header::CONTENT_LENGTH, size).body(content),
+                SILENCE_LIMIT + Duration::from_secs(size >> 14),
+            ),
+        };
+        let reply =
+            timeout(patience, sender.send_request(request?)).await.context("no reply")??;
+        let status = reply.status();
+        let body = Body::new(reply.into_body());
+        if status.is_success() {
+            return Ok(body);
+        }
+        let bytes = read(body).await?;
+        let plain =
+            |_| Refusal::new(status, format!("{status} {}", String::from_utf8_lossy(&bytes)));
+        bail!(Refusal { status, ..serde_json::from_slice(&bytes).unwrap_or_else(plain) })
+    }
+
+    pub async fn json<T: DeserializeOwned>(
+        &self,
+        peer: &Peer,
+        method: Method,
+        route: &str,
+        payload: Option<Payload>,
+    ) -> Result<T> {
+        let bytes = read(self.send(peer, method, route, payload).await?).await?;
+        serde_json::from_slice(&bytes).with_context(|| {
+            format!("{} does not answer as Squall {} does", peer.address, crate::RELEASE)
+        })
+    }
+}
+
+async fn read(body: Body) -> Result<axum::body::Bytes> {
+    Ok(timeout(SILENCE_LIMIT, axum::body::to_bytes(body, REPLY_BYTES))
+        .await
+        .context("the reply stalled")??)
+}
+
+/// The API of whichever nimbus leads.
+pub struct Cluster {
+    client: Client,
+    /// Whom to ask, in order. The last to answer comes first.
+    candidates: Mutex<Vec<Address>>,
+}
+
+impl Cluster {
+    /// Prepares to ask the cluster of these settings.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let ClientCredentials { token, authority } =
+            ClientCredentials::load(&settings.credentials_dir)?;
+        Ok(Self {
+            client: Client::new(&authority, &token)?,
+            candidates: settings.nimbus_seeds.clone().into(),
+        })
+    }
+
+    /// Gets a route under `/api/v1`.
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.ask_leader(true, async |leader| {
+            self.client.json(leader, Method::GET, route, None).await
+        })
+        .await
+    }
+
+    /// Posts to a route under `/api/v1`.
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        let json = serde_json::to_vec(body)?;
+        // Finding the leader by a question keeps a command away from a nimbus that has frozen.
+        self.get::<Nimbuses>("/nimbus/summary").await?;
+        let post = async |leader: &Peer| {
+            self.client.json(leader, Method::POST, route, Some(Payload::Json(json.clone()))).await
+        };
+        self.ask_leader(false, post).await
+    }
+
+    /// Uploads a file unless nimbus has it, telling `progress` how many bytes have gone.
+    pub async fn upload(
+        &self,
+        path: &Path,
+        progress: impl Fn(u64) + Send + Sync + 'static,
+    ) -> Result<Digest> {
+        let size = path.metadata()?.len();
+        artifacts::check_size(size, self.get::<Nimbuses>("/nimbus/summary").await?.upload_limit)?;
+        let digest = artifacts::digest_of(path)?;
+        let (route, progress) = (artifacts::route(&digest), Arc::new(progress));
+        let upload = async |leader: &Peer| {
+            if self.client.send(leader, Method::HEAD, &route, None).await.is_ok() {
+                return Ok(());
+            }
+            let (progress, mut sent) = (progress.clone(), 0);
+            let content = Body::from_stream(
+                artifacts::stream(std::fs::File::open(path)?).inspect_ok(move |chunk| {
+                    sent += chunk.len() as u64;
+                    progress(sent);
+                }),
+            );
+            self.client
+                .send(leader, Method::PUT, &route, Some(Payload::File { content, size }))
+                .await
+                .map(drop)
+        };
+        self.ask_leader(true, upload).await?;
+        Ok(digest)
+    }
+
+    /// Tries one nimbus after another. A request that may have been carried out is sent again only if
+    /// it is `repeatable`.
+    async fn ask_leader<T>(
+        &self,
+        repeatable: bool,
+        ask: impl AsyncFn(&Peer) -> Result<T>,
+    ) -> Result<T> {
+        let candidates = || self.candidates.lock().expect("nothing panics under this lock");
+        let began = Instant::now();
+        loop {
+            let mut queue = candidates().clone();
+            let (mut failures, mut somebody_home) = (Vec::new(), false);
+            while let Some(address) = queue.get(failures.len()).cloned() {
+                let error = match ask(&Peer::nimbus(&address)).await {
+                    Ok(reply) => {
+                        queue.swap(0, failures.len());
+                        *candidates() = queue;
+                        return Ok(reply);
+                    }
+                    Err(error) => error,
+                };
+                match error.downcast_ref::<Refusal>() {
+                    Some(refusal) if refusal.status == StatusCode::SERVICE_UNAVAILABLE => {
+                        somebody_home = true;
+                        let unknown =
+                            refusal.leader.clone().filter(|leader| !queue.contains(leader));
+                        queue.extend(unknown);
+                    }
+                    Some(_) => return Err(error),
+                    None if repeatable || error.is::<Unreachable>() => {}
+                    None => {
+                        return Err(error.context(
+                            "the command may or may not have been carried out; see `squall list`",
+                        ));
+                    }
+                }
+                failures.push(format!("{address}: {error:#}"));
+            }
+            if !somebody_home || began.elapsed() > LEADER_SEARCH {
+                bail!(
+                    "found no leading nimbus ({}); check nimbus.seeds, and that `squall nimbus` runs there",
+                    failures.join("; ")
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! HTTP between the command line, nimbus and the supervisors.
+//!
+//! Every request carries a bearer token. A server on loopback speaks plain HTTP, and any other only TLS.
+
+mod client;
+mod server;
+
+use std::fmt;
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+
+pub use self::client::Cluster;
+pub(crate) use self::client::{Client, Peer};
+pub(crate) use self::server::{Server, require_token};
+use crate::nodes::Address;
+
+const PREFIX: &str = "/api/v1";
+
+/// The longest that the other end may say nothing.
+pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+
+/// A reply that says no, with the two fields that Storm's have.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    /// The reply's status.
+    #[serde(skip)]
+    pub status: StatusCode,
+    error: String,
+    error_message: String,
+    /// Whom to ask instead, from a nimbus that does not lead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    leader: Option<Address>,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, error: status.to_string(), error_message: message.into(), leader: None }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
+    pub(crate) fn not_leading(leader: Option<Address>) -> Self {
+        let message = match &leader {
+            Some(leader) => format!("this nimbus does not lead; ask {leader}"),
+            None => "this nimbus is not connected to ZooKeeper".into(),
+        };
+        Self { leader, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, message) }
+    }
+
+    /// Whether `error` says that there is no such thing.
+    pub fn is_not_found(error: &anyhow::Error) -> bool {
+        error.downcast_ref::<Self>().is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error_message.fmt(f)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| {
+            Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+        })
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}

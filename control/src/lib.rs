@@ -1,0 +1,48 @@
+//! Squall's control plane.
+//!
+//! ZooKeeper holds the cluster's truth as the JSON documents of [`nodes`], reached through [`store`].
+//! Three kinds of process act on it:
+//!
+//! - **nimbus** takes submissions and decides which worker runs where;
+//! - a **supervisor** keeps the workers assigned to its host running;
+//! - a worker's [`agent`] follows its assignment and reports how it is doing.
+//!
+//! Nimbus and the supervisor are each a pure function from what is wanted, what is seen and the time to
+//! a list of actions (their `reconcile` modules), with a thin driver around it. They need the feature
+//! `daemons`; a job compiles only the agent.
+
+pub mod agent;
+pub mod launch;
+pub mod nodes;
+pub mod process;
+pub mod store;
+mod tls;
+
+#[cfg(feature = "daemons")]
+pub mod api;
+#[cfg(feature = "daemons")]
+pub mod artifacts;
+#[cfg(feature = "daemons")]
+pub mod credentials;
+#[cfg(feature = "daemons")]
+pub mod dev;
+#[cfg(feature = "daemons")]
+mod disk;
+#[cfg(feature = "daemons")]
+pub mod http;
+#[cfg(feature = "daemons")]
+pub mod nimbus;
+#[cfg(feature = "daemons")]
+pub mod resources;
+#[cfg(feature = "daemons")]
+pub mod settings;
+#[cfg(feature = "daemons")]
+mod stopwatch;
+#[cfg(feature = "daemons")]
+pub mod supervisor;
+
+#[cfg(all(test, feature = "daemons"))]
+mod simulation;
+
+/// The release of this build, for people to read. Compatibility is decided by [`nodes::FORMAT`].
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

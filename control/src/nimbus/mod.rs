@@ -1,0 +1,185 @@
+//! Nimbus: takes submissions, assigns workers to supervisors, and moves those that fail.
+//!
+//! Any number may run. The first in ZooKeeper's election leads, and all keep copies of the artifacts.
+
+pub(crate) mod commands;
+mod leader;
+mod pages;
+pub(crate) mod reconcile;
+mod routes;
+mod scheduler;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+use tracing::{info, warn};
+use zookeeper_client::CreateMode;
+
+use self::leader::Session;
+use crate::artifacts::Artifacts;
+use crate::credentials::{NIMBUS_NAME, NimbusCredentials};
+use crate::http::{Client, Peer, Refusal, Server};
+use crate::nodes::{self, Address, encode, unix_now};
+use crate::settings::Settings;
+use crate::stopwatch::Stopwatch;
+use crate::store::{
+    ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
+};
+use crate::{RELEASE, disk};
+
+/// How long an artifact that no topology uses is kept. A new upload is one, until it is submitted.
+const ARTIFACT_GRACE: Duration = Duration::from_secs(600);
+const REPLICATION_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Nimbus {
+    settings: Settings,
+    address: Address,
+    started_at: u64,
+    credentials: NimbusCredentials,
+    artifacts: Artifacts,
+    /// For asking other daemons.
+    client: Client,
+    /// Commands and the reconciler take turns on this.
+    session: Mutex<Option<Session>>,
+}
+
+/// Runs nimbus until it meets something that only an operator can mend.
+pub async fn run(settings: Settings) -> Result<Infallible> {
+    let credentials = NimbusCredentials::load(&settings.credentials_dir)?;
+    let ensemble = settings.ensemble(credentials.authority())?;
+    let directory = settings.local_dir.join("nimbus");
+    let _lock = disk::occupy(&directory)?;
+    let address = settings.here(settings.nimbus_port);
+    // The host's name is for tools such as curl.
+    let server =
+        Server::bind(&address, &credentials.issue(vec![NIMBUS_NAME.into(), address.host.clone()])?)
+            .await?;
+    info!("nimbus {RELEASE} listens on {address}");
+    let nimbus = Arc::new(Nimbus {
+        artifacts: Artifacts::open(directory.join("artifacts"))?,
+        client: Client::new(credentials.authority(), &credentials.supervisor.login.password)?,
+        session: Mutex::default(),
+        started_at: unix_now(),
+        settings,
+        address,
+        credentials,
+    });
+    let NimbusCredentials { login, supervisor, .. } = &nimbus.credentials;
+    tokio::select! {
+        refusal = acl::serve_tree(&ensemble, login, &supervisor.login, async |store| nimbus.stand(store).await) => Err(refusal),
+        never = server.serve(routes::all(&nimbus)) => Ok(never),
+    }
+}
+
+impl Nimbus {
+    /// Stands for election on one connection, and leads when it is first.
+    async fn stand(&self, store: Arc<Store>) -> Result<Infallible> {
+        // Dropping the last session closes it, which takes this nimbus out of the old election at once.
+        *self.session.lock().await = None;
+        let roots = [STORMS, ASSIGNMENTS, CREDENTIALS, SUPERVISORS, NIMBUSES, BEATS];
+        let (mut watch, mut view) = Watch::open(&store, &roots).await?;
+        // This process has the port, so a candidate with its address is an earlier life of it.
+        let mut changed = Vec::new();
+        for (name, _) in view.nimbuses.iter().filter(|(_, other)| other.address == self.address) {
+            changed.push(format!("{NIMBUSES}/{name}"));
+            store.delete(&format!("{NIMBUSES}/{name}")).await?;
+        }
+        let candidate = nodes::Nimbus {
+            address: self.address.clone(),
+            release: RELEASE.into(),
+            started_at: self.started_at,
+        };
+        let sequence = store
+            .create(&format!("{NIMBUSES}/n"), &encode(&candidate), CreateMode::EphemeralSequential)
+            .await?;
+        let candidacy = format!("{NIMBUSES}/n{sequence}");
+        // Listed afresh, so that no candidate who joined just ahead of this one is overlooked.
+        changed.extend(
+            store.children(NIMBUSES).await?.iter().map(|name| format!("{NIMBUSES}/{name}")),
+        );
+        view.refresh(&store, changed).await?;
+        let supervisor = self.credentials.supervisor.login.clone();
+        *self.session.lock().await =
+            Some(Session { store: store.clone(), view, candidacy, supervisor, term: None });
+
+        let work = async {
+            let mut changes = BTreeSet::new();
+            loop {
+                if let Some(session) = self.session.lock().await.as_mut() {
+                    session.view.refresh(&store, changes).await?;
+                    session.lead(self.settings.patience).await?;
+                }
+                changes = tokio::time::timeout(Stopwatch::TICK, watch.changes())
+                    .await
+                    .unwrap_or(Ok(BTreeSet::new()))?;
+            }
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            never = self.replicate() => Ok(never),
+        }
+    }
+
+    /// The session, if this nimbus leads in it.
+    async fn leading(&self) -> Result<MappedMutexGuard<'_, Session>, Refusal> {
+        let connected = MutexGuard::try_map(self.session.lock().await, |session| {
+            session.as_mut().filter(|session| session.store.is_connected())
+        });
+        let session = connected.map_err(|_| Refusal::not_leading(None))?;
+        match session.term {
+            Some(_) => Ok(session),
+            None => Err(Refusal::not_leading(
+                session.view.nimbuses.values().next().map(|first| first.address.clone()),
+            )),
+        }
+    }
+
+    /// Keeps a copy of every artifact in use, and drops the rest.
+    async fn replicate(&self) -> Infallible {
+        let mut complaints = BTreeSet::new();
+        loop {
+            let mut needs = Vec::new();
+            if let Some(Session { view, .. }) = &*self.session.lock().await {
+                for (id, topology) in commands::living(view) {
+                    needs.extend(
+                        topology
+                            .job
+                            .artifacts()
+                            .map(|digest| (digest.clone(), self.holders(view, id))),
+                    );
+                }
+                if view.unreadable.is_empty() {
+                    self.artifacts
+                        .prune(&needs.iter().map(|(digest, _)| digest).collect(), ARTIFACT_GRACE);
+                }
+            }
+            let earlier = std::mem::take(&mut complaints);
+            for (digest, holders) in needs {
+                if let Err(error) = self.artifacts.ensure(&digest, &self.client, &holders).await {
+                    if !earlier.contains(&digest) {
+                        warn!("{error:#}");
+                    }
+                    complaints.insert(digest);
+                }
+            }
+            tokio::time::sleep(REPLICATION_INTERVAL).await;
+        }
+    }
+
+    /// The other nimbuses, and the supervisors that run the topology.
+    fn holders(&self, view: &View, id: &str) -> Vec<Peer> {
+        let nimbuses = view.nimbuses.values().filter(|other| other.address != self.address);
+        let workers =
+            view.assignments.get(id).into_iter().flat_map(|assignment| &assignment.workers);
+        let nodes: BTreeSet<_> = workers.map(|worker| &worker.node).collect();
+        let supervisors = nodes.into_iter().filter_map(|node| view.supervisors.get(node));
+        nimbuses
+            .map(|other| Peer::nimbus(&other.address))
+            .chain(supervisors.map(|host| Peer::supervisor(&host.address)))
+            .collect()
+    }
+}

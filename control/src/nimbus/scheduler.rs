@@ -1,0 +1,305 @@
+//! Chooses hosts for workers, and workers for tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::nodes::{Address, Assignment, Job, Placement, Shape, Supervisor};
+use crate::store::View;
+
+/// What is still free on the registered supervisors.
+#[derive(Clone)]
+pub struct Room<'a> {
+    hosts: BTreeMap<&'a str, Host<'a>>,
+    /// The time to write into new placements.
+    unix_now: u64,
+}
+
+#[derive(Clone)]
+struct Host<'a> {
+    supervisor: &'a Supervisor,
+    free_ports: BTreeSet<u16>,
+    /// Below zero when workers share cores.
+    free_cores: isize,
+}
+
+/// A topology does not fit. This is what it waits for.
+pub type Shortage = String;
+
+/// How many of one topology's workers each host has.
+type Spread = BTreeMap<String, usize>;
+
+impl Host<'_> {
+    fn admits(&self, job: &Job) -> bool {
+        self.supervisor.platform == job.platform
+            && !self.free_ports.is_empty()
+            && job.worker_cores.is_none_or(|cores| self.free_cores >= cores as isize)
+    }
+
+    /// By default a worker gets one slot's share of the host, but no more cores than it has tasks.
+    fn cores_for(&self, job: &Job, tasks: usize) -> usize {
+        job.worker_cores.unwrap_or_else(|| {
+            (self.supervisor.cores / self.supervisor.ports.len()).min(tasks).max(1)
+        })
+    }
+}
+
+impl<'a> Room<'a> {
+    pub fn new(view: &'a View, unix_now: u64) -> Self {
+        let host = |supervisor: &'a Supervisor| Host {
+            supervisor,
+            free_ports: supervisor.ports.iter().copied().collect(),
+            free_cores: supervisor.cores as isize,
+        };
+        let hosts = view
+            .supervisors
+            .iter()
+            .map(|(id, supervisor)| (id.as_str(), host(supervisor)))
+            .collect();
+        let mut room = Self { hosts, unix_now };
+        view.assignments
+            .values()
+            .flat_map(|assignment| &assignment.workers)
+            .for_each(|worker| room.take(worker));
+        room
+    }
+
+    fn take(&mut self, worker: &Placement) {
+        if let Some(host) = self.hosts.get_mut(worker.node.as_str()) {
+            host.free_ports.remove(&worker.address.port);
+            host.free_cores -= worker.cores as isize;
+        }
+    }
+
+    fn release_cores(&mut self, worker: &Placement) {
+        if let Some(host) = self.hosts.get_mut(worker.node.as_str()) {
+            host.free_cores += worker.cores as isize;
+        }
+    }
+
+    fn release(&mut self, worker: &Placement) {
+        self.release_cores(worker);
+        if let Some(host) = self.hosts.get_mut(worker.node.as_str()) {
+            host.free_ports
+                .extend(host.supervisor.ports.iter().filter(|&&port| port == worker.address.port));
+        }
+    }
+
+    /// Places a whole topology, or nothing of it.
+    ///
+    /// Workers of its `current` assignment stay where they are, as far as an even spread allows. It may
+    /// use the cores of a `predecessor`, because the two never work at the same time.
+    pub fn assign(
+        &mut self,
+        job: &Job,
+        shape: &Shape,
+        current: Option<&Assignment>,
+        predecessor: Option<&Assignment>,
+    ) -> Result<Assignment, Shortage> {
+        let mut room = self.clone();
+        let (current_workers, lent) = (workers_of(current), workers_of(predecessor));
+        current_workers.iter().for_each(|worker| room.release(worker));
+        lent.iter().for_each(|worker| room.release_cores(worker));
+
+        let epoch = current.map_or(1, |current| current.epoch + 1);
+        let same_tasks = current.is_some_and(|current| {
+            current.parallelism == shape.parallelism && current.workers.len() == shape.workers
+        });
+        // Dealing tasks in turn gives every worker its share of every component.
+        let tasks_of = |index: usize| {
+            (index as u32 + 1..=shape.tasks() as u32).step_by(shape.workers).collect::<Vec<_>>()
+        };
+        let fair_share = shape
+            .workers
+            .div_ceil(room.hosts.values().filter(|host| host.admits(job)).count().max(1));
+
+        let mut spread = Spread::new();
+        let mut workers = vec![None; shape.workers];
+        for (index, worker) in current_workers.iter().enumerate().take(shape.workers) {
+            let port = worker.address.port;
+            let stays = spread.get(&worker.node).copied().unwrap_or(0) < fair_share
+                && room
+                    .hosts
+                    .get(worker.node.as_str())
+                    .is_some_and(|host| host.admits(job) && host.free_ports.contains(&port));
+            if stays {
+                let kept = if same_tasks {
+                    worker.clone()
+                } else {
+                    room.placement(job, &worker.node, port, tasks_of(index), epoch)
+                };
+                workers[index] = Some(room.settle(kept, &mut spread));
+            }
+        }
+        for index in 0..shape.workers {
+            if workers[index].is_none() {
+                let Some((node, port)) = room.best_slot(job, &spread, |_| true) else {
+                    return Err(
+                        self.shortage(job, shape.workers - workers.iter().flatten().count())
+                    );
+                };
+                let placed = room.placement(job, node, port, tasks_of(index), epoch);
+                workers[index] = Some(room.settle(placed, &mut spread));
+            }
+        }
+        lent.iter().for_each(|worker| room.take(worker));
+        *self = room;
+        Ok(Assignment {
+            epoch,
+            parallelism: shape.parallelism.clone(),
+            workers: workers.into_iter().flatten().collect(),
+        })
+    }
+
+    /// Finds one worker a place on another host or, failing that and if `or_port`, on another port.
+    pub fn relocate(
+        &mut self,
+        job: &Job,
+        assignment: &Assignment,
+        index: usize,
+        or_port: bool,
+    ) -> Result<Placement, Shortage> {
+        let old = &assignment.workers[index];
+        let mut spread = Spread::new();
+        for worker in &assignment.workers {
+            *spread.entry(worker.node.clone()).or_default() += 1;
+        }
+        let (node, port) = (self.best_slot(job, &spread, |node| node != old.node))
+            .or_else(|| self.best_slot(job, &spread, |_| or_port))
+            .ok_or_else(|| self.shortage(job, 1))?;
+        let placed = self.placement(job, node, port, old.tasks.clone(), assignment.epoch);
+        self.take(&placed);
+        Ok(Placement { moves: old.moves + 1, ..placed })
+    }
+
+    /// Prefers a host with a free core, then one with few of this topology's workers, then the emptiest.
+    fn best_slot(
+        &self,
+        job: &Job,
+        spread: &Spread,
+        allowed: impl Fn(&str) -> bool,
+    ) -> Option<(&'a str, u16)> {
+        let candidates = self.hosts.iter().filter(|(node, host)| host.admits(job) && allowed(node));
+        let (node, host) = candidates.min_by_key(|&(&node, host)| {
+            (
+                host.free_cores <= 0,
+                spread.get(node).copied(),
+                -host.free_cores,
+                std::cmp::Reverse(host.free_ports.len()),
+            )
+        })?;
+        Some((node, *host.free_ports.first()?))
+    }
+
+    fn placement(
+        &self,
+        job: &Job,
+        node: &str,
+        port: u16,
+        tasks: Vec<u32>,
+        epoch: u64,
+    ) -> Placement {
+        let host = &self.hosts[node];
+        let cores = host.cores_for(job, tasks.len());
+        Placement {
+            node: node.into(),
+            address: Address { host: host.supervisor.address.host.clone(), port },
+            cores: if host.free_cores > 0 { cores.min(host.free_cores as usize) } else { cores },
+            incarnation: epoch,
+            since: self.unix_now,
+            moves: 0,
+            tasks,
+        }
+    }
+
+    fn settle(&mut self, worker: Placement, spread: &mut Spread) -> Placement {
+        self.take(&worker);
+        *spread.entry(worker.node.clone()).or_default() += 1;
+        worker
+    }
+
+    fn shortage(&self, job: &Job, missing: usize) -> Shortage {
+        let slots = if missing == 1 { "slot" } else { "slots" };
+        let cores =
+            job.worker_cores.map(|cores| format!(" with {cores} free cores")).unwrap_or_default();
+        let hosts =
+            self.hosts.values().filter(|host| host.supervisor.platform == job.platform).count();
+        format!("{missing} more free {slots}{cores} (supervisors for {}: {hosts})", job.platform)
+    }
+}
+
+fn workers_of(assignment: Option<&Assignment>) -> &[Placement] {
+    assignment.map_or(&[], |assignment| &assignment.workers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simulation::{job, shape, supervisor};
+
+    fn cluster(cores: &[usize]) -> View {
+        let hosts = cores
+            .iter()
+            .enumerate()
+            .map(|(host, &cores)| (format!("h{host}"), supervisor(host, cores)));
+        View { supervisors: hosts.collect(), ..View::default() }
+    }
+
+    fn nodes(assignment: &Assignment) -> Vec<&str> {
+        assignment.workers.iter().map(|worker| worker.node.as_str()).collect()
+    }
+
+    #[test]
+    fn spreads_workers_and_deals_tasks() {
+        let view = cluster(&[8, 8]);
+        let assignment = Room::new(&view, 0).assign(&job(), &shape(4, 10), None, None).unwrap();
+        assert_eq!(nodes(&assignment), ["h0", "h1", "h0", "h1"]);
+        assert_eq!(assignment.workers[1].tasks, [2, 6, 10]);
+        assert_eq!(assignment.workers[3].tasks, [4, 8]);
+        assert!(assignment.workers.iter().all(|worker| worker.cores == 2));
+    }
+
+    #[test]
+    fn uses_free_cores_before_sharing() {
+        let view = cluster(&[1, 4]);
+        let assignment = Room::new(&view, 0).assign(&job(), &shape(4, 4), None, None).unwrap();
+        assert_eq!(nodes(&assignment), ["h1", "h0", "h1", "h1"]);
+    }
+
+    #[test]
+    fn says_what_is_missing_and_takes_nothing() {
+        let view = cluster(&[4, 2]);
+        let mut room = Room::new(&view, 0);
+        let hungry = Job { worker_cores: Some(3), ..job() };
+        assert!(
+            room.assign(&hungry, &shape(2, 2), None, None)
+                .unwrap_err()
+                .starts_with("1 more free slot with 3 free cores")
+        );
+        assert!(
+            room.assign(&job(), &shape(10, 10), None, None)
+                .unwrap_err()
+                .starts_with("2 more free slots")
+        );
+        assert!(room.assign(&job(), &shape(8, 8), None, None).is_ok());
+    }
+
+    #[test]
+    fn a_successor_may_use_its_predecessors_cores() {
+        let mut view = cluster(&[4]);
+        let hungry = Job { worker_cores: Some(4), ..job() };
+        let old = Room::new(&view, 0).assign(&hungry, &shape(1, 4), None, None).unwrap();
+        view.assignments.insert("old".into(), old.clone());
+        assert!(Room::new(&view, 0).assign(&hungry, &shape(1, 4), None, None).is_err());
+        let new = Room::new(&view, 0).assign(&hungry, &shape(1, 4), None, Some(&old)).unwrap();
+        assert_ne!(new.workers[0].address, old.workers[0].address);
+    }
+
+    #[test]
+    fn a_rebalance_moves_only_what_must_move() {
+        let before = Room::new(&cluster(&[4]), 0).assign(&job(), &shape(2, 4), None, None).unwrap();
+        let mut view = cluster(&[4, 4]);
+        view.assignments.insert("t".into(), before.clone());
+        let after = Room::new(&view, 0).assign(&job(), &shape(2, 4), Some(&before), None).unwrap();
+        assert_eq!(after.workers[0], before.workers[0]);
+        assert_eq!((nodes(&after), after.workers[1].incarnation), (vec!["h0", "h1"], 2));
+    }
+}

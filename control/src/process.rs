@@ -1,0 +1,106 @@
+//! How a worker's processes are known on their host. This is the part of the cluster that needs Linux.
+//!
+//! A worker locks the file `heartbeat` in its directory, and touches it while all is well. The lock
+//! says that it lives and which pid it has, even to a supervisor that did not start it, and it cannot
+//! outlast the process as a written pid can. Touching needs no space, so a full disk stops nothing.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, getpgid, getpid, kill_process};
+
+/// Holds a worker's directory, in its environment and so in that of all it starts.
+pub const FAMILY_VARIABLE: &str = "SQUALL_WORKER_DIR";
+
+const HEARTBEAT: &str = "heartbeat";
+
+/// A worker's end of the heartbeat file.
+pub struct Heartbeat(File);
+
+impl Heartbeat {
+    /// Becomes the one worker of `directory`.
+    pub fn claim(directory: &Path) -> Result<Self> {
+        let path = directory.join(HEARTBEAT);
+        let file = File::options().create(true).append(true).open(&path);
+        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)
+            .with_context(|| format!("another worker holds {}", path.display()))?;
+        file.set_modified(SystemTime::UNIX_EPOCH)?;
+        Ok(Self(file))
+    }
+
+    /// Shows the supervisor that the worker is well.
+    pub fn pulse(&self) -> Result<()> {
+        ensure!(
+            self.0.metadata()?.nlink() > 0,
+            "the heartbeat file was deleted, so no supervisor knows this worker"
+        );
+        Ok(self.0.set_modified(SystemTime::now())?)
+    }
+}
+
+/// What a supervisor sees of a heartbeat file.
+pub struct Vitals {
+    /// The process that holds it.
+    pub pid: Pid,
+    /// When it was last touched; never, while the worker starts.
+    pub pulse: Option<SystemTime>,
+}
+
+/// Looks at the worker of `directory`, if one lives.
+pub fn vitals(directory: &Path) -> Option<Vitals> {
+    let file = File::open(directory.join(HEARTBEAT)).ok()?;
+    let lock = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
+    let touched = file.metadata().ok()?.modified().ok()?;
+    Some(Vitals { pid: lock.pid?, pulse: (touched != SystemTime::UNIX_EPOCH).then_some(touched) })
+}
+
+/// Kills all that the worker of `directory` has started, sparing only the caller. A descendant can
+/// leave the process `group` or clear its environment, so either mark is enough.
+pub fn kill_family(directory: &Path, group: Option<Pid>) {
+    let mark = [FAMILY_VARIABLE.as_bytes(), b"=", directory.as_os_str().as_bytes()].concat();
+    let is_family = |&pid: &Pid| {
+        let environment =
+            || fs::read(format!("/proc/{}/environ", pid.as_raw_nonzero())).unwrap_or_default();
+        pid != getpid()
+            && (getpgid(Some(pid)).is_ok_and(|own| Some(own) == group)
+                || environment().split(|&byte| byte == 0).any(|entry| entry == mark))
+    };
+    // A process may fork between being listed and being killed: look until nobody new turns up.
+    let mut killed = Vec::new();
+    loop {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids =
+            entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+        let found: Vec<_> = pids.filter(|pid| !killed.contains(pid)).filter(is_family).collect();
+        if found.is_empty() {
+            return;
+        }
+        for pid in found {
+            let _ = kill_process(pid, Signal::KILL);
+            killed.push(pid);
+        }
+    }
+}
+
+/// A short name, in this process, for an open directory. A Unix socket's path holds only 107 bytes.
+pub fn short_path(directory: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
+}
+
+/// Has the process that `command` starts killed when the calling thread ends, however that happens.
+pub fn end_with_parent(command: &mut std::process::Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        });
+    }
+}

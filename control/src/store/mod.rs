@@ -1,0 +1,206 @@
+//! The cluster's tree in ZooKeeper.
+//!
+//! A [`Store`] lives for one connection. When that breaks, its user drops it with all it has read, and
+//! starts again with a new one. So nobody acts on a view with a gap in it, and nobody depends on watches
+//! surviving a reconnection, which the client library's do not.
+
+#[cfg(feature = "daemons")]
+pub(crate) mod acl;
+mod relay;
+mod view;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures_util::future::try_join_all;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::Serialize;
+use tracing::warn;
+use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
+
+pub use self::view::{View, Watch};
+use crate::nodes::{Ensemble, ErrorReport, Login, decode, encode};
+
+/// The directory of [`Topology`](crate::nodes::Topology) nodes.
+pub const STORMS: &str = "/storms";
+/// The directory of [`Assignment`](crate::nodes::Assignment) nodes.
+pub const ASSIGNMENTS: &str = "/assignments";
+/// The directory of [`Supervisor`](crate::nodes::Supervisor) nodes.
+pub const SUPERVISORS: &str = "/supervisors";
+/// The directory of each topology's [`Beat`](crate::nodes::Beat) nodes.
+pub const BEATS: &str = "/workerbeats";
+/// The directory of each topology's [`ErrorReport`] nodes.
+pub const ERRORS: &str = "/errors";
+/// The directory of [`Nimbus`](crate::nodes::Nimbus) nodes.
+pub const NIMBUSES: &str = "/nimbuses";
+/// The directory of [`WorkerCredentials`](crate::nodes::WorkerCredentials) nodes.
+pub const CREDENTIALS: &str = "/credentials";
+
+const ERRORS_KEPT: usize = 10;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+
+/// Makes any text one segment of a path, in ZooKeeper or in a URL.
+pub fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// One connection to ZooKeeper, with paths relative to the cluster's root.
+pub struct Store {
+    pub(crate) client: Client,
+    /// For the nodes this user makes: its own, and nimbus's.
+    own_acl: [Acl; 2],
+    _relay: Option<relay::Relay>,
+}
+
+impl Store {
+    /// Connects, giving up after a session's length.
+    pub async fn connect(ensemble: &Ensemble, login: &Login) -> Result<Self> {
+        let listed =
+            |servers: &[_]| servers.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let relay = match &ensemble.authority {
+            Some(authority) => Some(relay::Relay::open(&ensemble.servers, authority).await?),
+            None => None,
+        };
+        let servers = relay.as_ref().map_or(&ensemble.servers, |relay| &relay.entrances);
+        let client = Client::connector()
+            .with_session_timeout(ensemble.session_timeout)
+            .with_auth("digest", format!("{}:{}", login.user, login.password).as_bytes())
+            .connect(&(listed(servers) + &ensemble.root))
+            .await
+            .with_context(|| {
+                let how = if relay.is_some() { " over TLS" } else { "" };
+                format!("cannot reach ZooKeeper at {}{how}", listed(&ensemble.servers))
+            })?;
+        // A member that lags behind would make recent nodes look deleted.
+        client.sync("/").await?;
+        let own_acl = [AuthId::authed(), AuthId::new("digest", &login.owner)];
+        Ok(Self { client, own_acl: own_acl.map(|id| Acl::new(Permission::ALL, id)), _relay: relay })
+    }
+
+    /// Runs `session` on one connection after another, until it returns a value. An error, or the loss
+    /// of the connection, starts it afresh.
+    pub async fn keep_connected<T>(
+        ensemble: &Ensemble,
+        login: &Login,
+        mut session: impl AsyncFnMut(std::sync::Arc<Self>) -> Result<T>,
+    ) -> T {
+        loop {
+            let attempt = async {
+                let store = std::sync::Arc::new(Self::connect(ensemble, login).await?);
+                tokio::select! {
+                    biased;
+                    Err(lost) = store.lost() => Err(lost),
+                    outcome = session(store.clone()) => outcome,
+                }
+            };
+            match attempt.await {
+                Ok(value) => return value,
+                Err(error) => warn!("{error:#}; trying again"),
+            }
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    /// Whether the connection stands.
+    pub fn is_connected(&self) -> bool {
+        self.client.state() == zookeeper_client::SessionState::SyncConnected
+    }
+
+    async fn lost(&self) -> Result<Infallible> {
+        let mut states = self.client.state_watcher();
+        if states.state() == zookeeper_client::SessionState::SyncConnected {
+            states.changed().await;
+        }
+        Err(anyhow!("lost the connection to ZooKeeper"))
+    }
+
+    /// A node's bytes, if it exists.
+    pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let found = optional(self.client.get_data(path).await)
+            .with_context(|| format!("reading {path}"))?;
+        Ok(found.map(|(bytes, _)| bytes))
+    }
+
+    /// A node's children, sorted; none if it does not exist.
+    pub async fn children(&self, path: &str) -> Result<Vec<String>> {
+        let found = optional(self.client.list_children(path).await);
+        let mut names = found.with_context(|| format!("listing {path}"))?.unwrap_or_default();
+        names.sort();
+        Ok(names)
+    }
+
+    /// Makes a node that belongs to this user, and returns its sequence number if the mode has one.
+    pub async fn create(
+        &self,
+        path: &str,
+        bytes: &[u8],
+        mode: CreateMode,
+    ) -> Result<String, Error> {
+        let (_, sequence) =
+            self.client.create(path, bytes, &mode.with_acls(Acls::new(&self.own_acl))).await?;
+        Ok(sequence.to_string())
+    }
+
+    /// Writes a node of this user's, making it if need be.
+    pub async fn put(&self, path: &str, document: &impl Serialize, mode: CreateMode) -> Result<()> {
+        let bytes = encode(document);
+        if optional(self.client.set_data(path, &bytes, None).await)?.is_none() {
+            self.create(path, &bytes, mode).await.with_context(|| format!("creating {path}"))?;
+        }
+        Ok(())
+    }
+
+    /// Removes a node without children, if it exists.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        optional(self.client.delete(path, None).await)
+            .with_context(|| format!("deleting {path}"))?;
+        Ok(())
+    }
+
+    /// Adds an error to a component's, and drops the oldest beyond ten.
+    pub async fn record_error(
+        &self,
+        topology: &str,
+        component: &str,
+        report: &ErrorReport,
+    ) -> Result<()> {
+        let directory = format!("{ERRORS}/{topology}/{}", escape(component));
+        match self.create(&directory, &[], CreateMode::Persistent).await {
+            Ok(_) | Err(Error::NodeExists) => {}
+            Err(error) => return Err(error.into()),
+        }
+        self.create(&format!("{directory}/e"), &encode(report), CreateMode::PersistentSequential)
+            .await?;
+        for name in self.children(&directory).await?.iter().rev().skip(ERRORS_KEPT) {
+            self.delete(&format!("{directory}/{name}")).await?;
+        }
+        Ok(())
+    }
+
+    /// A topology's errors by component, newest first.
+    pub async fn errors(&self, topology: &str) -> Result<BTreeMap<String, Vec<ErrorReport>>> {
+        let mut errors = BTreeMap::new();
+        for component in self.children(&format!("{ERRORS}/{topology}")).await? {
+            let directory = &format!("{ERRORS}/{topology}/{component}");
+            let names = self.children(directory).await?;
+            let newest = names.iter().rev().take(ERRORS_KEPT);
+            let nodes = try_join_all(
+                newest.map(async |name| self.read(&format!("{directory}/{name}")).await),
+            );
+            let reports =
+                nodes.await?.iter().flatten().filter_map(|bytes| decode(bytes).ok()).collect();
+            errors.insert(percent_decode_str(&component).decode_utf8_lossy().into_owned(), reports);
+        }
+        Ok(errors)
+    }
+}
+
+fn optional<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(Error::NoNode) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,166 @@
+//! The worker processes of one host.
+//!
+//! ```text
+//! topologies/<id>/files/                         the resources, and the workers' current directory
+//! topologies/<id>/sockets/                       links between its workers on this host
+//! topologies/<id>/workers/<port>-<incarnation>/  launch.json and heartbeat
+//! ```
+//!
+//! The directories' names and the locks in them are all it takes to adopt a worker.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+use tracing::{info, warn};
+
+use super::logs::Logs;
+use super::reconcile::Seen;
+use crate::disk;
+use crate::launch::{Handover, Launch, WORKER_FLAG};
+use crate::nodes::WorkerId;
+use crate::process::{FAMILY_VARIABLE, kill_family, vitals};
+
+#[derive(Default)]
+struct Process {
+    /// Absent for an adopted worker.
+    child: Option<Child>,
+    /// Also its process group.
+    pid: Option<Pid>,
+    cores: Vec<usize>,
+    /// Why it ended, if that is known.
+    fate: Option<String>,
+}
+
+pub struct Workers {
+    topologies: PathBuf,
+    processes: BTreeMap<WorkerId, Process>,
+}
+
+impl Workers {
+    /// Takes charge of the workers that an earlier supervisor left in `directory`, dead or alive.
+    pub fn adopt(directory: &Path) -> Self {
+        let mut workers =
+            Self { topologies: directory.join("topologies"), processes: BTreeMap::new() };
+        for (topology, path) in disk::entries(&workers.topologies) {
+            for (name, path) in disk::entries(&path.join("workers")) {
+                let parsed = name.split_once('-').and_then(|(port, incarnation)| {
+                    port.parse().ok().zip(incarnation.parse().ok())
+                });
+                let Some((port, incarnation)) = parsed else { continue };
+                let id = WorkerId { topology: topology.clone(), port, incarnation };
+                let cores = Launch::read(&path)
+                    .map(|launch| launch.cores)
+                    .inspect_err(|error| warn!("{error:#}"));
+                match vitals(&path) {
+                    Some(vitals) => info!("adopted the {id}, pid {}", vitals.pid.as_raw_nonzero()),
+                    None => warn!("nobody holds {}", path.join("heartbeat").display()),
+                }
+                workers
+                    .processes
+                    .insert(id, Process { cores: cores.unwrap_or_default(), ..Process::default() });
+            }
+        }
+        workers
+    }
+
+    /// The directory of a topology.
+    pub fn home(&self, topology: &str) -> PathBuf {
+        self.topologies.join(topology)
+    }
+
+    fn directory(&self, id: &WorkerId) -> PathBuf {
+        self.home(&id.topology).join(format!("workers/{}-{}", id.port, id.incarnation))
+    }
+
+    pub fn cores(&self, id: &WorkerId) -> Vec<usize> {
+        self.processes.get(id).map(|process| process.cores.clone()).unwrap_or_default()
+    }
+
+    pub fn observe(&mut self) -> BTreeMap<WorkerId, Seen> {
+        let looks: Vec<_> = self.processes.keys().map(|id| vitals(&self.directory(id))).collect();
+        let mut seen = BTreeMap::new();
+        for ((id, process), vitals) in self.processes.iter_mut().zip(looks) {
+            process.pid = process.pid.or(vitals.as_ref().map(|vitals| vitals.pid));
+            let alive = match process.child.as_mut().map(Child::try_wait) {
+                Some(Ok(Some(status))) => {
+                    process.fate.get_or_insert_with(|| format!("it ended with {status}"));
+                    false
+                }
+                Some(_) => true,
+                None => vitals.is_some(),
+            };
+            seen.insert(
+                id.clone(),
+                Seen {
+                    alive,
+                    pulse: vitals.and_then(|vitals| vitals.pulse),
+                    cores: process.cores.clone(),
+                },
+            );
+        }
+        seen
+    }
+
+    /// Starts a worker. If that fails, it is seen dead with the error as its fate.
+    pub fn start(&mut self, id: &WorkerId, executable: &Path, launch: &Launch, logs: &Logs) {
+        let (directory, home) = (self.directory(id), self.home(&id.topology));
+        let spawn = || -> Result<Child> {
+            disk::private_directory(&directory)?;
+            disk::private_directory(&launch.sockets)?;
+            launch.write(&directory)?;
+            // A file and not a pipe, which would break when the supervisor stops.
+            let log = logs.begin(id)?;
+            let mut command = Command::new(executable);
+            command
+                .arg0(&launch.duty.topology.name)
+                .arg(WORKER_FLAG)
+                .arg(&directory)
+                .env(FAMILY_VARIABLE, &directory);
+            command
+                .current_dir(home.join("files"))
+                .process_group(0)
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log);
+            command.spawn().context("cannot execute the job")
+        };
+        let mut process = Process { cores: launch.cores.clone(), ..Process::default() };
+        match spawn() {
+            Ok(child) => {
+                info!("started the {id}, pid {}", child.id());
+                (process.pid, process.child) = (Some(Pid::from_child(&child)), Some(child));
+            }
+            Err(error) => process.fate = Some(format!("{error:#}")),
+        }
+        self.processes.insert(id.clone(), process);
+    }
+
+    /// Signals a worker that has just been seen alive.
+    pub fn signal(&mut self, id: &WorkerId, signal: Signal, reason: Option<&str>) {
+        if let Some(process) = self.processes.get_mut(id) {
+            process.fate = reason.map(|reason| format!("it was killed because {reason}"));
+            let _ = process.pid.map(|pid| kill_process(pid, signal));
+        }
+    }
+
+    /// Ends all that a worker started, removes its directory, and returns its fate.
+    pub fn bury(&mut self, id: &WorkerId) -> String {
+        let process = self.processes.remove(id).unwrap_or_default();
+        kill_family(&self.directory(id), process.pid);
+        disk::discard(&self.directory(id));
+        process.fate.unwrap_or("it ended".into())
+    }
+
+    /// Removes the directories of topologies that have no worker here and are not `wanted`.
+    pub fn prune(&self, wanted: impl Fn(&str) -> bool) {
+        for (topology, path) in disk::entries(&self.topologies) {
+            if !wanted(&topology) && self.processes.keys().all(|id| id.topology != topology) {
+                disk::discard(&path);
+            }
+        }
+    }
+}
