@@ -52,6 +52,11 @@ impl<T> Inbox<T> {
         }
     }
 
+    /// Whether there is nothing to take. Another thread may change that at any moment.
+    pub fn is_empty(&self) -> bool {
+        self.newest.load(Ordering::Acquire).is_null()
+    }
+
     /// Takes everything posted so far.
     pub fn take(&self) -> Letters<T> {
         let mut rest = self.newest.swap(null_mut(), Ordering::AcqRel);

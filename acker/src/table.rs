@@ -39,6 +39,12 @@ impl Table {
         self.pending
     }
 
+    /// The slot that the next tree will get.
+    #[inline]
+    pub fn next_slot(&self) -> usize {
+        self.next_free as usize
+    }
+
     /// Starts a tree. XOR all of its first edges in, in one step, before any report about it.
     ///
     /// # Panics

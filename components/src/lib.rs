@@ -1,0 +1,17 @@
+//! Stock spouts and bolts. They use nothing that a user's own component could not.
+//!
+//! ```
+//! use squall_components::IterSpout;
+//! use squall_dataplane::{Result, Topology};
+//!
+//! let mut topology = Topology::new("numbers");
+//! topology.spout("numbers", || IterSpout::new(0..100_u32)).tasks(3).sink("ignore", |_| Ok(()));
+//! assert_eq!(topology.run()?.of("numbers").acked, 100);
+//! # Result::Ok(())
+//! ```
+
+mod file;
+mod iter;
+
+pub use file::FileSpout;
+pub use iter::IterSpout;

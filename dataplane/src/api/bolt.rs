@@ -1,0 +1,129 @@
+use std::fmt::{self, Debug, Display};
+use std::ops::Deref;
+
+use rkyv::ser::allocator::Arena;
+
+use crate::{Emit, Held, Output, Result, Task, Tuple};
+
+/// A step of a topology. Each task has a bolt of its own, which is called by one thread at a time.
+///
+/// `emit` never blocks. Instead, a task whose output is full is not called until there is room.
+/// After a panic the tuple fails, the bolt is dropped, and its factory makes a new one.
+#[allow(unused_variables)]
+pub trait Bolt: Send + 'static {
+    /// What `execute` takes. Inputs of other types go to other methods: see [`crate::BoltNode::on`].
+    type In: Tuple;
+    /// What the main stream carries; `()` for none.
+    type Out: Tuple;
+
+    /// Called first. An error stops the run. Threads started here are free to run on any core.
+    fn prepare(&mut self, task: &Task) -> Result {
+        Ok(())
+    }
+
+    /// Handles one tuple. Emits are anchored to it. `Ok` acks it and an error fails it.
+    fn execute(&mut self, input: Input<Self::In>, out: &mut Output<Self::Out>) -> Result;
+
+    /// Called at the interval set by `tick_every`, ahead of waiting tuples. Missed ticks are skipped.
+    fn tick(&mut self, out: &mut Output<Self::Out>) -> Result {
+        Ok(())
+    }
+
+    /// Called after [`Task::waker`] was woken or a watched descriptor became readable.
+    fn wake(&mut self, out: &mut Output<Self::Out>) -> Result {
+        Ok(())
+    }
+
+    /// No more input is coming for now: ack what is [`Held`], or the run cannot end.
+    ///
+    /// This follows the last record, each later replay, and a deactivation.
+    fn drain(&mut self, out: &mut Output<Self::Out>) -> Result {
+        Ok(())
+    }
+
+    /// Input has ended and every tuple is acked. What is emitted here cannot be replayed, so an
+    /// error, here or downstream, fails the run.
+    fn finish(&mut self, out: &mut Output<Self::Out>) -> Result<Finish> {
+        Ok(Finish::Done)
+    }
+
+    /// Called last, also when the run fails. An error fails the run.
+    fn cleanup(&mut self) -> Result {
+        Ok(())
+    }
+}
+
+/// Whether [`Bolt::finish`] is through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// Everything is emitted.
+    Done,
+    /// Call again when the output has room; see [`Output::has_room`].
+    Again,
+}
+
+/// A tuple, read in place. It dereferences to the tuple's view, and emitting it copies its bytes.
+pub struct Input<'a, T: Tuple> {
+    view: T::Ref<'a>,
+    bytes: &'a [u8],
+}
+
+impl<'a, T: Tuple> Input<'a, T> {
+    /// # Safety
+    /// As for [`Tuple::read`].
+    #[inline]
+    pub(crate) unsafe fn new(bytes: &'a [u8]) -> Self {
+        // SAFETY: passed on to the caller.
+        Self { view: unsafe { T::read(bytes) }, bytes }
+    }
+
+    /// A copy that outlives the call.
+    pub fn owned(&self) -> T {
+        T::owned(self.view)
+    }
+
+    /// Keeps the tuple pending after the call returns, until the handle is acked, failed or dropped.
+    pub fn hold<U: Tuple>(&self, out: &mut Output<U>) -> Held {
+        out.outbox.hold()
+    }
+}
+
+impl<'a, T: Tuple> Deref for Input<'a, T> {
+    type Target = T::Ref<'a>;
+
+    fn deref(&self) -> &T::Ref<'a> {
+        &self.view
+    }
+}
+
+impl<T: Tuple> Emit<T> for Input<'_, T> {
+    #[inline]
+    fn as_view(&self) -> T::Ref<'_> {
+        self.view.as_view()
+    }
+
+    #[inline]
+    fn write_to(&self, bytes: &mut Vec<u8>, _: &mut Arena) {
+        bytes.extend_from_slice(self.bytes);
+    }
+}
+
+impl<T: Tuple> Copy for Input<'_, T> {}
+
+impl<T: Tuple> Clone for Input<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Tuple> Debug for Input<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Debug::fmt(&self.view, f)
+    }
+}
+
+impl<'a, T: Tuple<Ref<'a>: Display>> Display for Input<'a, T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Display::fmt(&self.view, f)
+    }
+}

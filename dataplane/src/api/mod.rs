@@ -1,0 +1,11 @@
+//! What a user implements, and what the engine hands to it.
+
+mod bolt;
+mod failure;
+mod spout;
+mod task;
+
+pub use bolt::{Bolt, Finish, Input};
+pub use failure::{DeadLetter, DeadLetterRef, Failure};
+pub use spout::{Next, Retry, Spout};
+pub use task::{Task, TaskId};

@@ -1,0 +1,80 @@
+use std::time::Instant;
+
+use crate::{Failure, Result, SpoutOutput, Task, Tuple};
+
+/// A source of tuples. Each task has a spout of its own, which is called by one thread at a time
+/// and never from inside its own `emit`.
+///
+/// The engine keeps each tracked tuple until it is acked, and replays it if it fails. After a panic
+/// the factory makes a new spout, which does not hear of the old one's tuples.
+#[allow(unused_variables)]
+pub trait Spout: Sized + Send + 'static {
+    /// What the main stream carries.
+    type Out: Tuple;
+    /// How the spout knows a record again in `ack` and `fail`; `()` if it need not.
+    type Id: Send + 'static;
+
+    /// Called first. An error stops the run. Threads started here are free to run on any core.
+    fn open(&mut self, task: &Task) -> Result {
+        Ok(())
+    }
+
+    /// Emits what is at hand, usually one record, and says when to call again. An error stops the
+    /// run.
+    ///
+    /// Tuples leave after a number of calls, so a spout that waits in here must be declared
+    /// [`blocking`](crate::Node::blocking).
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next>;
+
+    /// The record and all that came of it are processed, or it is safely among the dead letters.
+    fn ack(&mut self, id: Self::Id) {}
+
+    /// One try of the record failed.
+    fn fail(&mut self, id: &Self::Id, why: &Failure) -> Retry {
+        Retry::Yes
+    }
+
+    /// Called before the first `next`, and after each pause.
+    fn activate(&mut self) {}
+
+    /// `next` will not be called for now. Acks, fails and replays go on.
+    fn deactivate(&mut self) {}
+
+    /// Called last, also when the run fails. An error fails the run.
+    fn close(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Where a record came from, such as a file and a line, for errors and dead letters.
+    fn origin(&self, id: &Self::Id) -> Option<String> {
+        None
+    }
+
+    /// Whether the input is known to end. If so, a run that stops earlier says that it is partial,
+    /// and one that can make no more progress fails where an endless one would keep trying.
+    fn is_finite(&self) -> bool {
+        false
+    }
+}
+
+/// When to call [`Spout::next`] again. A waiting spout costs no CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// As soon as there is room.
+    More,
+    /// At this time, or when woken before it.
+    At(Instant),
+    /// When woken, by [`Task::waker`] or [`Task::watch`], or after an `ack` or a `fail`.
+    Idle,
+    /// Never: the input has ended.
+    End,
+}
+
+/// Whether the engine replays a failed record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// Replay it with back-off, and at last send it to the dead letters.
+    Yes,
+    /// Forget it. The spout emits it again itself, or can do without.
+    No,
+}

@@ -1,0 +1,109 @@
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+use crate::settings::Tuning;
+use crate::topology::Planned;
+use crate::worker::{Desk, Shared};
+use crate::{Result, Settings};
+
+/// A task's number in its topology. Ids start at 1, in one block for each component, in the order
+/// in which the components were added.
+pub type TaskId = u16;
+
+/// One running instance of a component: who it is, and its ways to be woken. Cheap to clone.
+#[derive(Clone)]
+pub struct Task(Arc<Identity>);
+
+struct Identity {
+    id: TaskId,
+    shared: Arc<Shared>,
+}
+
+impl Task {
+    pub(crate) fn new(id: TaskId, shared: &Arc<Shared>) -> Self {
+        Self(Arc::new(Identity { id, shared: shared.clone() }))
+    }
+
+    /// The task's id in the topology.
+    pub fn id(&self) -> TaskId {
+        self.0.id
+    }
+
+    /// The task's place among its component's tasks, from 0.
+    pub fn index(&self) -> usize {
+        usize::from(self.id() - self.peers().start)
+    }
+
+    /// The ids of all its component's tasks, its own included.
+    pub fn peers(&self) -> Range<TaskId> {
+        self.planned().tasks.clone()
+    }
+
+    /// The ids of a component's tasks.
+    pub fn tasks_of(&self, component: &str) -> Result<Range<TaskId>> {
+        self.shared().plan.tasks_of(component)
+    }
+
+    /// Its component's name.
+    pub fn component(&self) -> &str {
+        &self.planned().component.name
+    }
+
+    /// Its topology's name.
+    pub fn topology(&self) -> &str {
+        self.shared().plan.name()
+    }
+
+    /// The topology's settings, with the component's own on top.
+    pub fn settings(&self) -> &Settings {
+        &self.planned().settings
+    }
+
+    /// The most bytes that a tuple may take.
+    pub fn max_tuple_bytes(&self) -> usize {
+        self.tuning().max_tuple_bytes
+    }
+
+    /// The time, which in a [`Simulation`](crate::testing::Simulation) is simulated.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.shared().clock.now()
+    }
+
+    /// Lets any thread or future ask for a call of `Spout::next` or `Bolt::wake`.
+    pub fn waker(&self) -> Waker {
+        self.0.clone().into()
+    }
+
+    /// Wakes the task whenever more arrives on a non-blocking descriptor, until that is closed.
+    /// Read it until it would block: data that was already there does not wake the task again.
+    pub fn watch(&self, source: impl AsFd) -> Result {
+        Ok(self.shared().post.bell(self.id()).watch(source.as_fd())?)
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    pub(crate) fn desk(&self) -> &Arc<Desk> {
+        self.shared().desk(self.id())
+    }
+
+    pub(crate) fn planned(&self) -> &Planned {
+        self.shared().plan.component_of(self.id())
+    }
+
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.planned().tuning
+    }
+}
+
+impl Wake for Identity {
+    fn wake(self: Arc<Self>) {
+        self.shared.post.bell(self.id).wake();
+    }
+}

@@ -1,0 +1,149 @@
+use std::any::{Any, type_name};
+use std::time::Instant;
+
+use super::{AnyRoutes, Held, Lineage, Outbox, Routes};
+use crate::{Emit, Side, Task, TaskId, Tuple};
+
+/// Where a bolt emits.
+pub struct Output<T: Tuple> {
+    pub(crate) outbox: Outbox,
+    pub(super) main: Routes<T>,
+    /// The side streams that have subscribers.
+    pub(super) sides: Vec<(&'static str, Box<dyn AnyRoutes>)>,
+}
+
+impl<T: Tuple> Output<T> {
+    pub(crate) fn new(task: &Task) -> Self {
+        let outbox = Outbox::new(task.clone());
+        let mut output = Self { outbox, main: Routes::default(), sides: Vec::new() };
+        for (bolt, number, input) in task.shared().plan.readers_of(task.id()) {
+            let routes: &mut dyn Any = match input.side {
+                None => &mut output.main,
+                Some(name) => {
+                    let index = output.side_index(name).unwrap_or_else(|| {
+                        output.sides.push((name, input.grouping.new_routes()));
+                        output.sides.len() - 1
+                    });
+                    output.sides[index].1.as_mut()
+                }
+            };
+            input.grouping.connect(routes, &mut output.outbox, bolt.tasks.clone(), number);
+        }
+        output
+    }
+
+    /// Emits on the main stream, anchored to the input being executed, if there is one.
+    ///
+    /// A tuple that cannot be sent, such as one over the size limit, fails that input.
+    #[inline]
+    pub fn emit(&mut self, value: impl Emit<T>) {
+        self.main.send(&mut self.outbox, &value, None);
+    }
+
+    /// Emits on a further stream: `out.side(ERRORS).emit(...)`.
+    pub fn side<U: Tuple>(&mut self, side: Side<U>) -> Emission<'_, U> {
+        let routes = self.side_index(side.name).and_then(|index| {
+            let routes = (self.sides[index].1.as_mut() as &mut dyn Any).downcast_mut();
+            if routes.is_none() {
+                let (name, emitted) = (side.name, type_name::<U>());
+                self.outbox.fail(&format!("the stream `{name}` is not read as {emitted}"));
+            }
+            routes
+        });
+        Emission { routes, outbox: &mut self.outbox, task: None, outer: None }
+    }
+
+    /// See [`Emission::to_task`].
+    pub fn to_task(&mut self, task: TaskId) -> Emission<'_, T> {
+        self.emission().to_task(task)
+    }
+
+    /// See [`Emission::anchored_to`].
+    pub fn anchored_to<'h>(
+        &mut self,
+        parents: impl IntoIterator<Item = &'h Held>,
+    ) -> Emission<'_, T> {
+        self.emission().anchored_to(parents)
+    }
+
+    /// See [`Emission::unanchored`].
+    pub fn unanchored(&mut self) -> Emission<'_, T> {
+        self.emission().unanchored()
+    }
+
+    /// Acks a held tuple together with this task's other acks.
+    pub fn ack(&mut self, held: Held) {
+        self.outbox.ack(held);
+    }
+
+    /// False once a destination is full. Emits still succeed, but a large `finish` should stop.
+    pub fn has_room(&self) -> bool {
+        self.outbox.has_room()
+    }
+
+    /// The task that this output belongs to.
+    pub fn task(&self) -> &Task {
+        &self.outbox.task
+    }
+
+    /// See [`Task::now`].
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.task().now()
+    }
+
+    fn emission(&mut self) -> Emission<'_, T> {
+        Emission { routes: Some(&mut self.main), outbox: &mut self.outbox, task: None, outer: None }
+    }
+
+    pub(super) fn side_index(&self, name: &str) -> Option<usize> {
+        self.sides.iter().position(|(other, _)| *other == name)
+    }
+}
+
+/// An emit with options, which can be combined.
+#[must_use = "nothing is sent until `emit`"]
+pub struct Emission<'a, T: Tuple> {
+    /// `None` if nobody subscribes.
+    pub(super) routes: Option<&'a mut Routes<T>>,
+    pub(super) outbox: &'a mut Outbox,
+    pub(super) task: Option<TaskId>,
+    /// The input's lineage, while another takes its place.
+    outer: Option<Lineage>,
+}
+
+impl<T: Tuple> Emission<'_, T> {
+    /// Names the receiver, on a stream with a direct grouping. See [`Task::tasks_of`].
+    pub fn to_task(mut self, task: TaskId) -> Self {
+        self.task = Some(task);
+        self
+    }
+
+    /// Anchors to held tuples instead of the input. A failure downstream fails all of them.
+    pub fn anchored_to<'h>(self, parents: impl IntoIterator<Item = &'h Held>) -> Self {
+        let this = self.unanchored();
+        parents.into_iter().for_each(|parent| this.outbox.adopt(parent));
+        this
+    }
+
+    /// Leaves the tuple out of any tree: nobody waits for it, and it is not replayed.
+    pub fn unanchored(mut self) -> Self {
+        self.outer.get_or_insert_with(|| self.outbox.enter());
+        self
+    }
+
+    /// Emits a tuple. It can be called again for more.
+    pub fn emit(&mut self, value: impl Emit<T>) {
+        if let Some(routes) = &mut self.routes {
+            routes.send(self.outbox, &value, self.task);
+        }
+    }
+}
+
+impl<T: Tuple> Drop for Emission<'_, T> {
+    fn drop(&mut self) {
+        if let Some(outer) = self.outer.take() {
+            self.outbox.leave(outer);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+use std::fmt::Display;
+use std::mem;
+use std::time::Instant;
+
+use super::ledger::{Ledger, Record};
+use super::{AnyRoutes, Emission, Outbox, Output, Routes};
+use crate::batch::UNTRACKED;
+use crate::topology::DEAD_LETTERS;
+use crate::{Emit, Side, Spout, Task, TaskId, Tuple};
+
+/// Input that a spout could not make a tuple of.
+pub(crate) struct Rejected<Id> {
+    pub id: Id,
+    pub bytes: Vec<u8>,
+    pub error: String,
+}
+
+/// Where a spout emits.
+pub struct SpoutOutput<S: Spout> {
+    pub(crate) output: Output<S::Out>,
+    pub(crate) ledger: Ledger<S::Id>,
+    pub(crate) rejected: Vec<Rejected<S::Id>>,
+    acking: bool,
+}
+
+impl<S: Spout> SpoutOutput<S> {
+    pub(crate) fn new(task: &Task) -> Self {
+        let (output, ledger) = (Output::new(task), Ledger::new(task));
+        Self { output, ledger, rejected: Vec::new(), acking: task.tuning().acking }
+    }
+
+    /// Emits a record on the main stream and tracks it, until `Spout::ack` is called with `id`.
+    #[inline]
+    pub fn emit(&mut self, id: S::Id, value: impl Emit<S::Out>) {
+        let Output { outbox, main, .. } = &mut self.output;
+        if self.acking {
+            track(&mut self.ledger, outbox, main, (None, None), id, value);
+        } else {
+            main.send(outbox, &value, None);
+            self.ledger.completed.push(id);
+        }
+    }
+
+    /// Emits a tuple that nobody waits for. It is not replayed, and the spout hears no more of it.
+    pub fn emit_untracked(&mut self, value: impl Emit<S::Out>) {
+        self.untracked().emit(value);
+    }
+
+    /// Emits on a further stream: `out.side(ERRORS).emit(id, ...)`.
+    pub fn side<U: Tuple>(&mut self, side: Side<U>) -> SpoutEmission<'_, S, U> {
+        let index = self.untracked().side_index(side.name).map(|index| index as u16);
+        let emission = self.output.side(side);
+        SpoutEmission { emission, side: index, ledger: &mut self.ledger, acking: self.acking }
+    }
+
+    /// See [`Emission::to_task`].
+    pub fn to_task(&mut self, task: TaskId) -> SpoutEmission<'_, S, S::Out> {
+        self.untracked();
+        let emission = self.output.to_task(task);
+        SpoutEmission { emission, side: None, ledger: &mut self.ledger, acking: self.acking }
+    }
+
+    /// Reports input that cannot become a tuple. It goes to the dead letters if they are wired, and
+    /// otherwise stops the run.
+    pub fn reject(&mut self, id: S::Id, input: &[u8], error: impl Display) {
+        self.rejected.push(Rejected { id, bytes: input.into(), error: format!("{error:#}") });
+    }
+
+    /// The task that this output belongs to.
+    pub fn task(&self) -> &Task {
+        self.output.task()
+    }
+
+    /// See [`Task::now`].
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.output.now()
+    }
+
+    /// Leaves the tree of the last record.
+    #[inline]
+    fn untracked(&mut self) -> &mut Output<S::Out> {
+        if self.output.outbox.lineage.first.root != UNTRACKED {
+            self.output.outbox.begin_at(UNTRACKED);
+        }
+        &mut self.output
+    }
+
+    /// The index of the dead letters among the side streams, if they are wired.
+    pub(crate) fn dead_letters(&self) -> Option<u16> {
+        self.output.side_index(DEAD_LETTERS.name).map(|index| index as u16)
+    }
+
+    /// Sends a kept record as a new tree.
+    pub(crate) fn replay(&mut self, record: Record<S::Id>) {
+        // A record that failed for its size must still fit into its dead letter.
+        let is_dead = record.side.is_some() && record.side == self.dead_letters();
+        let limit = if is_dead { usize::MAX } else { self.output.outbox.max_tuple_bytes };
+        let (routes, outbox) = routes(&mut self.output, record.side);
+        let limit = mem::replace(&mut outbox.max_tuple_bytes, limit);
+
+        let (root, record) = self.ledger.replant(record);
+        outbox.begin_at(root);
+        // SAFETY: a record's bytes were written for the stream that it names.
+        unsafe { routes.send_bytes(outbox, &record.bytes, record.task) };
+        self.ledger.xor(root, outbox.lineage.first.edges);
+        outbox.max_tuple_bytes = limit;
+        self.untracked();
+    }
+
+    pub(crate) fn debug(&mut self, record: &Record<S::Id>) -> String {
+        // SAFETY: a record's bytes were written for the stream that it names.
+        unsafe { routes(&mut self.output, record.side).0.debug(&record.bytes) }
+    }
+}
+
+fn routes<T: Tuple>(
+    output: &mut Output<T>,
+    side: Option<u16>,
+) -> (&mut dyn AnyRoutes, &mut Outbox) {
+    match side {
+        Some(index) => (output.sides[usize::from(index)].1.as_mut(), &mut output.outbox),
+        None => (&mut output.main, &mut output.outbox),
+    }
+}
+
+/// Keeps a record and sends it. Only this thread changes the table, so no ack can come between
+/// planting the tree and adding its edges.
+#[inline]
+fn track<Id, T: Tuple>(
+    ledger: &mut Ledger<Id>,
+    outbox: &mut Outbox,
+    routes: &mut Routes<T>,
+    (side, task): (Option<u16>, Option<TaskId>),
+    id: Id,
+    value: impl Emit<T>,
+) {
+    let (root, record) = ledger.plant(|bytes| value.write_to(bytes, &mut outbox.arena));
+    (record.id, record.side, record.task) = (Some(id), side, task);
+    outbox.begin_at(root);
+    // SAFETY: the bytes were written as a `T` just now.
+    unsafe { routes.send_bytes(outbox, &record.bytes, task) };
+    ledger.xor(root, outbox.lineage.first.edges);
+}
+
+/// A spout's emit with options, which can be combined.
+#[must_use = "nothing is sent until `emit`"]
+pub struct SpoutEmission<'a, S: Spout, T: Tuple> {
+    emission: Emission<'a, T>,
+    side: Option<u16>,
+    ledger: &'a mut Ledger<S::Id>,
+    acking: bool,
+}
+
+impl<S: Spout, T: Tuple> SpoutEmission<'_, S, T> {
+    /// See [`Emission::to_task`].
+    pub fn to_task(self, task: TaskId) -> Self {
+        Self { emission: self.emission.to_task(task), ..self }
+    }
+
+    /// See [`SpoutOutput::emit`].
+    pub fn emit(mut self, id: S::Id, value: impl Emit<T>) {
+        let Emission { routes, outbox, task, .. } = &mut self.emission;
+        match routes {
+            Some(routes) if self.acking => {
+                track(self.ledger, outbox, routes, (self.side, *task), id, value);
+            }
+            _ => {
+                self.emission.emit(value);
+                self.ledger.completed.push(id);
+            }
+        }
+    }
+
+    /// See [`SpoutOutput::emit_untracked`].
+    pub fn emit_untracked(mut self, value: impl Emit<T>) {
+        self.emission.emit(value);
+    }
+}

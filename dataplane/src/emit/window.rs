@@ -1,0 +1,105 @@
+//! A channel's credit, which bounds its queue in bytes and in time.
+//!
+//! Behind a slow bolt, a queue that is small in bytes can outlast the message timeout. So a window
+//! of tuples starts small and follows the time that batches took from posting to execution. A bolt
+//! that holds tuples has executed them, and is not held back.
+
+use std::time::Duration;
+
+use crate::post::Load;
+
+const FIRST_TUPLES: usize = 2;
+const MOST_TUPLES: usize = 1 << 24;
+/// What a batch costs beyond its body.
+const PACKET_BYTES: usize = 128;
+
+pub(super) struct Window {
+    most_tuples: usize,
+    most_bytes: usize,
+    tuples: usize,
+    bytes: usize,
+    /// The return of the last batch wakes the sender. Without that, it must never wait for room.
+    awaited: bool,
+}
+
+impl Window {
+    pub fn new(most_bytes: usize) -> Self {
+        Self { most_tuples: FIRST_TUPLES, most_bytes, tuples: 0, bytes: 0, awaited: false }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.awaited && (self.tuples >= self.most_tuples || self.bytes >= self.most_bytes)
+    }
+
+    /// How many tuples the next batch takes. Half a window lets both ends work at once.
+    pub fn batch_tuples(&self) -> usize {
+        if self.is_full() {
+            // Only the rest of one call's output is still to come.
+            return MOST_TUPLES;
+        }
+        self.most_tuples.saturating_sub(self.tuples).min(self.most_tuples / 2).max(1)
+    }
+
+    /// Takes credit for a batch. Also returns whether its return should wake the sender.
+    pub fn take(&mut self, lane: usize, tuples: usize, body_bytes: usize) -> (Load, bool) {
+        let bytes = body_bytes + PACKET_BYTES;
+        self.tuples += tuples;
+        self.bytes += bytes;
+        self.awaited = 2 * self.tuples >= self.most_tuples || 2 * self.bytes >= self.most_bytes;
+        (Load { lane, tuples, bytes, backlog: self.tuples }, self.awaited)
+    }
+
+    pub fn give_back(&mut self, load: Load, awaited: bool, waited: Duration, allowed: Duration) {
+        self.tuples -= load.tuples;
+        self.bytes -= load.bytes;
+        // The backlog that would have taken just the allowed time.
+        let fits = (load.backlog as f32 * allowed.div_duration_f32(waited)) as usize;
+        if waited > allowed {
+            self.most_tuples = fits.clamp(1, self.most_tuples);
+        } else if awaited {
+            let grown = (self.most_tuples + load.tuples).min(MOST_TUPLES);
+            self.most_tuples = fits.clamp(self.most_tuples, grown);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+
+    const ALLOWED: Duration = Duration::from_millis(100);
+
+    /// Keeps the window full in front of a bolt that takes `each` for a tuple.
+    fn settle(window: &mut Window, each: Duration) -> usize {
+        let mut queue = VecDeque::new();
+        for _ in 0..5_000 {
+            while !window.is_full() {
+                queue.push_back(window.take(0, 1, 0));
+            }
+            let (load, awaited) = queue.pop_front().unwrap();
+            window.give_back(load, awaited, each * load.backlog as u32, ALLOWED);
+        }
+        let backlog = window.tuples + 1;
+        (window.tuples, window.bytes, window.awaited) = (0, 0, false);
+        backlog
+    }
+
+    #[test]
+    fn the_backlog_follows_the_bolts_speed_up_to_the_bytes_allowed() {
+        let mut window = Window::new(1000 * PACKET_BYTES);
+        assert!((9..=10).contains(&settle(&mut window, Duration::from_millis(10))));
+        assert_eq!(settle(&mut window, Duration::from_micros(1)), 1000);
+        assert_eq!(settle(&mut window, Duration::from_secs(1)), 1);
+    }
+
+    #[test]
+    fn an_empty_channel_admits_a_batch_of_any_size() {
+        let mut window = Window::new(10);
+        let (load, awaited) = window.take(0, 1, 1 << 20);
+        assert!(awaited && window.is_full());
+        window.give_back(load, awaited, Duration::ZERO, ALLOWED);
+        assert!(!window.is_full());
+    }
+}

@@ -1,0 +1,61 @@
+//! Squall's engine. It is handed a topology and an assignment, and hands back metrics and errors.
+//!
+//! ```
+//! use squall_dataplane::testing::{Simulation, collect, feed};
+//! use squall_dataplane::{Result, Topology};
+//!
+//! let mut topology = Topology::new("lengths");
+//! let (input, words) = feed::<String>(&mut topology, "words");
+//! let lengths = collect(&words.map("length", |word| word.len()), "lengths");
+//!
+//! input.send("squall");
+//! input.end();
+//! Simulation::new(topology)?.run()?;
+//! assert_eq!(lengths.take(), [6]);
+//! # Result::Ok(())
+//! ```
+//!
+//! A tuple's path through the modules: `api` (what users implement), `emit` (routed and written
+//! into a `batch`), `post` (handed to a task, or to a `link`), `executor` (which runs that task),
+//! `task` (executed and acked). `topology` describes the graph, and `worker` starts all of it.
+
+// Derived code names the library that users depend on.
+extern crate self as squall;
+
+mod api;
+mod batch;
+mod emit;
+mod executor;
+mod link;
+mod metrics;
+pub mod os;
+mod post;
+mod settings;
+mod task;
+pub mod testing;
+mod topology;
+mod tuple;
+mod worker;
+
+pub use anyhow::{Context, Error, anyhow, bail, ensure};
+pub use squall_macros::Tuple;
+
+pub use api::*;
+pub use emit::{Emission, Held, Output, SpoutEmission, SpoutOutput, Targets};
+pub use link::{Network, Peer};
+pub use metrics::{Counters, Latency, Metrics, TaskMetrics};
+pub use settings::{Backoff, Settings, keys};
+pub use topology::{
+    BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
+    SpoutNode, Stream, Topology, bolt_fn,
+};
+pub use tuple::{Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple};
+pub use worker::{Assignment, Cores, Event, Worker};
+
+/// Success, or any error.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Users' panics are caught and survived, so a poisoned lock is no reason to stop.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,120 @@
+//! Making one connection to a peer, and seeing that both run the same topology.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use xxhash_rust::xxh3::xxh3_64;
+use zeromq::{
+    DealerSocket, Socket, SocketEvent, SocketOptions, SocketRecv, SocketSend, ZmqMessage,
+};
+
+use crate::worker::Shared;
+use crate::{Backoff, Result};
+
+/// Raise it with any change to the bytes of frames, batches or tuples.
+const PROTOCOL: u32 = 1;
+const LOOK_AGAIN: Backoff =
+    Backoff { first: Duration::from_millis(1), most: Duration::from_millis(50) };
+/// Bounds the library's own retries, which back off to half a minute.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// A socket with one peer. Dropping it discards whatever was on its way, in both directions.
+pub(super) struct Connection {
+    socket: DealerSocket,
+    events: BoxStream<'static, SocketEvent>,
+}
+
+impl Connection {
+    fn new() -> Self {
+        let mut options = SocketOptions::default();
+        options.connect_timeout(CONNECT_TIMEOUT).read_buffer(4 << 10, 128 << 10, 2);
+        let mut socket = DealerSocket::with_options(options);
+        Self { events: socket.monitor().boxed(), socket }
+    }
+
+    /// Waits for one peer to connect to `path`.
+    pub async fn accept(path: &Path) -> Result<Self> {
+        let mut this = Self::new();
+        // An earlier life of this worker may have left its socket behind.
+        let _ = std::fs::remove_file(path);
+        let endpoint = this.socket.bind(&endpoint(path)).await?;
+        while !matches!(this.events.next().await, Some(SocketEvent::Accepted(..))) {}
+        this.socket.unbind(endpoint).await?;
+        Ok(this)
+    }
+
+    pub async fn connect(path: &Path) -> Result<Self> {
+        let mut looks = 0;
+        while !path.exists() {
+            looks += 1;
+            sleep(LOOK_AGAIN.after(looks)).await;
+        }
+        let mut this = Self::new();
+        this.socket.connect(&endpoint(path)).await?;
+        Ok(this)
+    }
+
+    pub async fn send(&mut self, message: ZmqMessage) -> Result {
+        // The library's own error would print the whole message.
+        self.socket.send(message).await.ok().context("the peer has gone")
+    }
+
+    pub async fn receive(&mut self) -> Result<ZmqMessage> {
+        loop {
+            tokio::select! {
+                biased;
+                event = self.events.next() => match event {
+                    Some(SocketEvent::Disconnected(_)) | None => bail!("the peer has gone"),
+                    Some(SocketEvent::Accepted(..)) => bail!("a second peer has connected"),
+                    Some(_) => {}
+                },
+                message = self.socket.recv() => return Ok(message?),
+            }
+        }
+    }
+
+    pub async fn greet(&mut self, ours: &Hello) -> Result<Hello> {
+        self.send(serde_json::to_vec(ours)?.into()).await?;
+        let reply = self.receive().await?;
+        Ok(serde_json::from_slice(reply.get(0).context("an empty greeting")?)?)
+    }
+}
+
+fn endpoint(path: &Path) -> String {
+    format!("ipc://{}", path.display())
+}
+
+/// The first message, in JSON so that any version can read it.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Hello {
+    protocol: u32,
+    graph: String,
+    /// A hash of each component's task count and each task's worker.
+    layout: u64,
+}
+
+impl Hello {
+    pub fn new(shared: &Shared) -> Self {
+        let counts: Vec<_> = shared.plan.components.iter().map(|it| it.tasks.len()).collect();
+        let workers: Vec<_> = shared.plan.tasks().map(|task| shared.worker_of(task)).collect();
+        let layout = xxh3_64(format!("{counts:?}{workers:?}").as_bytes());
+        Self { protocol: PROTOCOL, graph: shared.plan.description().fingerprint, layout }
+    }
+
+    /// An error if the two can never work together.
+    pub fn check(&self, theirs: &Self) -> Result {
+        let (ours, version) = (self.protocol, theirs.protocol);
+        ensure!(
+            version == ours,
+            "it speaks version {version} of the protocol, and this one {ours}"
+        );
+        ensure!(theirs.graph == self.graph, "it built a different graph from the same job");
+        ensure!(theirs.layout == self.layout, "it has other task counts or another assignment");
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! A message between workers: a manifest, and then one ZeroMQ frame for each packet's body.
+
+use anyhow::{Context, ensure};
+
+use crate::post::{Envelope, FailureReport, Kind};
+use crate::worker::Shared;
+use crate::{Result, Tuple, tuple};
+
+#[derive(Default, Tuple)]
+pub(super) struct Manifest {
+    /// Each packet's envelope, and the ticket by which its credit comes back.
+    pub packets: Vec<(Envelope, u32)>,
+    /// The tickets of packets that were read, and the microseconds that each one waited.
+    pub credits: Vec<(u32, u32)>,
+}
+
+/// Validates a packet from `peer`. Past this point its bytes are trusted.
+pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8]) -> Result {
+    let (plan, Envelope { kind, from, to, input, .. }) = (&shared.plan, envelope);
+    let is_in = |worker, task| plan.tasks().contains(&task) && shared.worker_of(task) == worker;
+    ensure!(is_in(shared.worker, to), "task {to} is not in this worker");
+    ensure!(kind == Kind::Lost || is_in(peer, from), "task {from} is not in that worker");
+
+    match kind {
+        Kind::Tuples | Kind::Drain | Kind::End => {
+            let input = plan.component_of(to).component.inputs.get(usize::from(input));
+            let input = input.filter(|input| plan.senders(input).contains(&from));
+            let input =
+                input.with_context(|| format!("task {to} does not read from task {from}"))?;
+            if kind == Kind::Tuples && input.grouping.check(body)?.has_final_output() {
+                shared.note_final_output();
+            }
+        }
+        Kind::Acks | Kind::Extend => ensure!(body.len().is_multiple_of(16), "an ack is cut short"),
+        Kind::Fail => drop(tuple::decode::<FailureReport>(body)?),
+        Kind::Lost => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! What tasks have done. Counters are exact, and are published at the end of each slice.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use crate::TaskId;
+
+/// The metrics of a worker's tasks, or of several workers'.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Metrics {
+    /// Each task's own.
+    pub tasks: Vec<TaskMetrics>,
+}
+
+/// One task's metrics, or the sum of a component's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskMetrics {
+    /// The task's id; in a sum, the lowest.
+    pub id: TaskId,
+    /// Its component's name.
+    pub component: String,
+    /// Whether that is a spout.
+    pub is_spout: bool,
+    /// The core of its executor, if that is pinned.
+    pub core: Option<usize>,
+    /// Its counters.
+    pub counters: Counters,
+    /// The time spent in its slices.
+    pub busy: Duration,
+    /// How long it has been inside the current call, to some 10 ms.
+    pub in_call: Duration,
+    /// For a spout, from emit to ack. For a bolt, the time a tuple took, averaged over each slice.
+    pub latency: Latency,
+}
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty, $add:tt;)*) => {
+        /// Counts since the task started, and the state that it is in.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Counters {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        impl std::ops::AddAssign for Counters {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$name $add other.$name;)*
+            }
+        }
+    };
+}
+
+counters! {
+    /// Tuples emitted, replays included.
+    emitted: u64, +=;
+    /// Deliveries of those to tasks.
+    transferred: u64, +=;
+    /// Tuples that a bolt was called with.
+    executed: u64, +=;
+    /// Records that a spout heard acked.
+    acked: u64, +=;
+    /// Tries of a spout's records that failed.
+    failed: u64, +=;
+    /// Those among them that timed out.
+    timed_out: u64, +=;
+    /// Records that a spout gave up on.
+    dead_letters: u64, +=;
+    /// Errors of the task's own: returned, panicked, or by a handle.
+    errors: u64, +=;
+    /// How often it was rebuilt after a panic.
+    restarts: u64, +=;
+    /// How often it heard that a link broke.
+    broken_links: u64, +=;
+    /// A spout's records that are not yet acked, those waiting for a replay included.
+    pending: u64, +=;
+    /// Tuples waiting at a bolt.
+    queued: u64, +=;
+    /// Whether a spout is activated.
+    active: bool, |=;
+    /// Whether a finite spout was stopped before its end.
+    partial: bool, |=;
+}
+
+impl Metrics {
+    /// The sum of each component's tasks, in the topology's order.
+    pub fn components(&self) -> Vec<TaskMetrics> {
+        let mut tasks: Vec<_> = self.tasks.iter().collect();
+        tasks.sort_by_key(|task| task.id);
+        let sum = |tasks: &[&TaskMetrics]| {
+            let mut sum = TaskMetrics { core: None, ..tasks[0].clone() };
+            for task in &tasks[1..] {
+                sum.counters += task.counters;
+                sum.busy += task.busy;
+                sum.in_call = sum.in_call.max(task.in_call);
+                sum.latency.add(&task.latency);
+            }
+            sum
+        };
+        tasks.chunk_by(|a, b| a.component == b.component).map(sum).collect()
+    }
+
+    /// The sum of one component's counters.
+    pub fn of(&self, component: &str) -> Counters {
+        self.sum(|task| task.component == component)
+    }
+
+    /// The sum of all counters.
+    pub fn total(&self) -> Counters {
+        self.sum(|_| true)
+    }
+
+    /// Why totals in a bolt's memory may be wrong, if they may. Emits are never taken back, so a
+    /// tuple that failed may have been counted twice or not at all.
+    pub fn doubt(&self) -> Option<String> {
+        match self.total() {
+            Counters { broken_links: 1.., .. } => Some("a worker was lost".into()),
+            Counters { restarts: 1.., .. } => Some("a task was rebuilt after a panic".into()),
+            Counters { failed: 0, errors: 0, .. } => None,
+            Counters { failed, errors, .. } => {
+                Some(format!("{} tuples failed", failed.max(errors)))
+            }
+        }
+    }
+
+    /// The error of a stop that did not drain in time.
+    pub fn not_drained(&self, deadline: Duration) -> String {
+        let (pending, key) = (self.total().pending, crate::keys::DRAIN_TIMEOUT);
+        format!("stopped unfinished after {deadline:?} ({key}), with {pending} records pending")
+    }
+
+    fn sum(&self, include: impl Fn(&TaskMetrics) -> bool) -> Counters {
+        let mut sum = Counters::default();
+        self.tasks.iter().filter(|task| include(task)).for_each(|task| sum += task.counters);
+        sum
+    }
+}
+
+/// An HdrHistogram of durations, exact to 1%.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
+pub struct Latency(Histogram<u64>);
+
+impl Latency {
+    /// Records a duration so many times.
+    pub fn record(&mut self, duration: Duration, count: u64) {
+        let grows = "the histogram grows to fit";
+        self.0.record_n(duration.as_nanos().min(1 << 60) as u64, count).expect(grows);
+    }
+
+    /// Adds another histogram's values.
+    pub fn add(&mut self, other: &Self) {
+        self.0.add(&other.0).expect("the histogram grows to fit");
+    }
+
+    /// The duration that this share of the values does not exceed, such as 0.99.
+    pub fn quantile(&self, share: f64) -> Duration {
+        Duration::from_nanos(self.0.value_at_quantile(share))
+    }
+
+    /// The histogram itself, in nanoseconds.
+    pub fn histogram(&self) -> &Histogram<u64> {
+        &self.0
+    }
+}
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Histogram::new(2).expect("two figures are within its range"))
+    }
+}
+
+impl From<Vec<(u64, u64)>> for Latency {
+    fn from(counts: Vec<(u64, u64)>) -> Self {
+        let mut latency = Self::default();
+        counts.into_iter().for_each(|(ns, count)| latency.record(Duration::from_nanos(ns), count));
+        latency
+    }
+}
+
+impl From<Latency> for Vec<(u64, u64)> {
+    fn from(latency: Latency) -> Self {
+        latency.0.iter_recorded().map(|it| (it.value_iterated_to(), it.count_at_value())).collect()
+    }
+}

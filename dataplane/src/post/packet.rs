@@ -1,0 +1,116 @@
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use squall_acker::Letter;
+
+use crate::batch::Anchor;
+use crate::{TaskId, Tuple};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Tuple)]
+pub(crate) enum Kind {
+    // These three keep their order on a channel, and wait their turn at a bolt.
+    /// A batch.
+    Tuples,
+    /// No more tuples for now.
+    Drain,
+    /// No more tuples.
+    End,
+    // These go to a spout, and never wait behind tuples.
+    /// Anchors, to be XORed into their trees.
+    Acks,
+    /// Anchors, whose trees get a new deadline.
+    Extend,
+    /// A [`FailureReport`].
+    Fail,
+    /// To any task: a link broke, and what was on it is gone.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Tuple)]
+pub(crate) struct Envelope {
+    pub kind: Kind,
+    pub from: TaskId,
+    pub to: TaskId,
+    /// Which of the receiving bolt's inputs.
+    pub input: u16,
+    /// The sender is running out of credit, and is to be woken when this packet comes back.
+    pub awaited: bool,
+}
+
+impl Envelope {
+    pub fn new(kind: Kind, from: TaskId, to: TaskId) -> Self {
+        Self { kind, from, to, input: 0, awaited: false }
+    }
+}
+
+#[derive(Tuple)]
+pub(crate) struct FailureReport {
+    pub root: u64,
+    pub error: String,
+}
+
+/// Who gets a packet back.
+#[derive(Clone, Copy)]
+pub(crate) enum Receipt {
+    /// Nobody: the post office keeps it.
+    Loose,
+    /// The task that sent it, with the credit that it took if it holds tuples.
+    Sender(Option<Load>),
+    /// The link that it arrived by, which tells the sender's worker.
+    Link { peer: usize, epoch: u64, ticket: u32 },
+}
+
+/// What one batch added to a channel.
+#[derive(Clone, Copy)]
+pub(crate) struct Load {
+    pub lane: usize,
+    pub tuples: usize,
+    pub bytes: usize,
+    /// The channel's tuples up to and including this batch.
+    pub backlog: usize,
+}
+
+pub(crate) struct Packet {
+    pub envelope: Envelope,
+    pub receipt: Receipt,
+    /// The body, unless it is shared with a ZeroMQ socket as `frame`.
+    pub buffer: Vec<u8>,
+    pub frame: Option<Bytes>,
+    /// When a batch was posted, or arrived in this worker.
+    pub posted: Option<Instant>,
+    /// Set on the way back: the time from arrival to the last tuple's execution.
+    pub waited: Option<Duration>,
+}
+
+impl Packet {
+    pub fn empty() -> Letter<Self> {
+        Letter::new(Self {
+            envelope: Envelope::new(Kind::Lost, 0, 0),
+            receipt: Receipt::Loose,
+            buffer: Vec::new(),
+            frame: None,
+            posted: None,
+            waited: None,
+        })
+    }
+
+    /// Readies a used packet for another trip.
+    pub fn address(&mut self, envelope: Envelope, receipt: Receipt) {
+        (self.envelope, self.receipt, self.posted, self.waited) = (envelope, receipt, None, None);
+        self.buffer.clear();
+    }
+
+    pub fn body(&self) -> &[u8] {
+        self.frame.as_deref().unwrap_or(&self.buffer)
+    }
+
+    /// The body of [`Kind::Acks`] or [`Kind::Extend`].
+    #[inline]
+    pub fn anchors(&self) -> impl Iterator<Item = Anchor> {
+        self.body().as_chunks().0.iter().copied().map(Anchor::from_bytes)
+    }
+
+    pub fn age(&self, now: Instant) -> Duration {
+        self.posted.map_or(Duration::ZERO, |posted| now - posted)
+    }
+}

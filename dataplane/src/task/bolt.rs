@@ -1,0 +1,227 @@
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use squall_acker::Letter;
+
+use super::channels::Channels;
+use super::handler::{Cursor, Execution, Handler};
+use super::{Role, Slice, Step};
+use crate::batch::{Batch, FINAL, UNTRACKED};
+use crate::emit::{Lineage, Outbox};
+use crate::post::{Kind, Packet};
+use crate::{Bolt, Finish, Output, Result, Task};
+
+/// After a batch this large, acks do not wait for the slice's end, so that the spout's table stays
+/// in its cache.
+const ACKS_WORTH_SENDING: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Executing,
+    Finishing,
+    Done,
+}
+
+pub(crate) struct BoltTask<B: Bolt> {
+    task: Task,
+    factory: Arc<dyn Fn() -> B + Send + Sync>,
+    bolt: Option<B>,
+    out: Output<B::Out>,
+    handlers: Vec<Arc<dyn Handler<B>>>,
+    queue: VecDeque<Letter<Packet>>,
+    channels: Channels,
+    /// The place in the first batch of the queue.
+    cursor: Cursor,
+    /// Where the outbox's lineage and that of the run under the cursor wait for each other.
+    other_lineage: Lineage,
+    /// The cursor's tuple when the batch now executing was taken up.
+    executing_from: Option<usize>,
+    next_tick: Option<Instant>,
+    stage: Stage,
+}
+
+impl<B: Bolt> BoltTask<B> {
+    pub fn new(task: Task, factory: Arc<dyn Fn() -> B + Send + Sync>) -> Self {
+        let handlers = task.planned().component.inputs.iter().map(|input| {
+            Arc::clone(input.handler.downcast_ref().expect("a bolt's handlers are its own"))
+        });
+        Self {
+            factory,
+            bolt: None,
+            out: Output::new(&task),
+            handlers: handlers.collect(),
+            queue: VecDeque::new(),
+            channels: Channels::new(&task),
+            cursor: Cursor::default(),
+            other_lineage: Lineage::new(UNTRACKED, 0),
+            executing_from: None,
+            next_tick: task.tuning().tick.map(|interval| task.now() + interval),
+            stage: Stage::Executing,
+            task,
+        }
+    }
+
+    fn read_mail(&mut self) -> Result {
+        let (post, outbox) = (&self.task.shared().post, &mut self.out.outbox);
+        for packet in post.mailbox(self.task.id()).inbox.take() {
+            match packet.envelope.kind {
+                _ if packet.waited.is_some() => outbox.reclaim(packet),
+                Kind::Tuples => {
+                    let late = "input came after `finish`, because a spout's worker started anew";
+                    ensure!(self.stage == Stage::Executing, late);
+                    outbox.counters.queued += batch(&packet).len() as u64;
+                    self.queue.push_back(packet);
+                }
+                Kind::Drain | Kind::End => self.queue.push_back(packet),
+                kind => {
+                    post.give_back(packet, Duration::ZERO);
+                    if kind == Kind::Lost {
+                        outbox.link_lost()?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls a method that has no input to fail.
+    fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
+        if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
+            self.out.outbox.fail(&format!("{error:#}"));
+        }
+    }
+
+    fn tick_if_due(&mut self, now: Instant) {
+        if let (Some(due), Some(interval)) = (self.next_tick, self.task.tuning().tick)
+            && due <= now
+        {
+            let late = (now - due).as_nanos() % interval.as_nanos();
+            self.next_tick = Some(now + interval - Duration::from_nanos(late as u64));
+            self.call(B::tick);
+        }
+    }
+
+    /// Works on the first packet of the queue. Returns whether it got to its end.
+    fn take_turn(&mut self, slice: &mut Slice) -> bool {
+        let envelope = self.queue[0].envelope;
+        if self.channels.note(envelope) && self.stage == Stage::Executing {
+            self.call(B::drain);
+        }
+        let (Kind::Tuples, Some(bolt)) = (envelope.kind, &mut self.bolt) else { return true };
+
+        mem::swap(&mut self.out.outbox.lineage, &mut self.other_lineage);
+        self.executing_from = Some(self.cursor.tuple);
+        let (batch, desk) = (batch(&self.queue[0]), self.task.desk());
+        let (out, cursor, quota) = (&mut self.out, &mut self.cursor, slice.quota - slice.calls);
+        let execution = Execution { bolt, out, cursor, desk, quota };
+        // SAFETY: the sender's routes had this input's type, or the link checked the batch by it.
+        unsafe { self.handlers[usize::from(envelope.input)].execute(batch, execution) };
+        let is_through = self.cursor.tuple == batch.len();
+        slice.calls += self.stop_executing();
+        is_through
+    }
+
+    fn stop_executing(&mut self) -> usize {
+        let Some(from) = self.executing_from.take() else { return 0 };
+        let (outbox, executed) = (&mut self.out.outbox, self.cursor.tuple - from);
+        mem::swap(&mut outbox.lineage, &mut self.other_lineage);
+        outbox.counters.executed += executed as u64;
+        outbox.counters.queued -= executed as u64;
+        executed
+    }
+
+    fn finish(&mut self) -> Result {
+        self.stage = Stage::Finishing;
+        let emitted = self.out.outbox.counters.emitted;
+        self.out.outbox.begin_at(FINAL);
+        let finish = self.bolt.as_mut().map(|bolt| bolt.finish(&mut self.out));
+        if self.out.outbox.counters.emitted > emitted {
+            self.task.shared().note_final_output();
+        }
+        if finish.transpose().context("`finish` failed")? != Some(Finish::Again) {
+            self.stage = Stage::Done;
+        }
+        Ok(())
+    }
+}
+
+impl<B: Bolt> Role for BoltTask<B> {
+    fn outbox(&mut self) -> &mut Outbox {
+        &mut self.out.outbox
+    }
+
+    fn start(&mut self) -> Result {
+        let mut bolt = (self.factory)();
+        bolt.prepare(&self.task)?;
+        self.bolt = Some(bolt);
+        Ok(())
+    }
+
+    fn work(&mut self, slice: &mut Slice) -> Result<Step> {
+        self.read_mail()?;
+        if self.stage == Stage::Executing && self.out.has_room() {
+            if self.task.shared().post.bell(self.task.id()).take_woken() {
+                self.call(B::wake);
+            }
+            self.tick_if_due(slice.began);
+        }
+
+        while !self.queue.is_empty() && self.out.has_room() {
+            if self.take_turn(slice)
+                && let Some(packet) = self.queue.pop_front()
+            {
+                if self.cursor.tuple >= ACKS_WORTH_SENDING {
+                    self.out.outbox.flush_acks();
+                }
+                self.cursor = Cursor::default();
+                let waited = packet.age(self.task.now());
+                self.task.shared().post.give_back(packet, waited);
+            }
+            if slice.calls >= slice.quota || self.task.desk().is_paused() {
+                break;
+            }
+        }
+
+        let may_finish = self.queue.is_empty() && self.channels.have_ended();
+        if may_finish && self.stage != Stage::Done && self.out.has_room() {
+            self.finish()?;
+        }
+        if self.stage == Stage::Done {
+            self.out.outbox.mark(Kind::End);
+        } else if self.channels.are_dry() {
+            self.out.outbox.mark(Kind::Drain);
+        }
+
+        Ok(match self.stage {
+            // A batch on its way back rings the bell.
+            _ if !self.out.has_room() => Step::Idle(None),
+            _ if !self.queue.is_empty() => Step::Busy,
+            Stage::Executing => Step::Idle(self.next_tick),
+            Stage::Finishing => Step::Busy,
+            Stage::Done => Step::Idle(None),
+        })
+    }
+
+    fn abandon(&mut self, panic: &str) -> Result {
+        ensure!(self.stage == Stage::Executing, "`finish` {panic}");
+        self.out.outbox.fail(panic);
+        self.stop_executing();
+        drop(self.bolt.take());
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.stage == Stage::Done
+    }
+
+    fn close(&mut self) -> Result {
+        self.bolt.take().map_or(Ok(()), |mut bolt| bolt.cleanup().context("`cleanup` failed"))
+    }
+}
+
+fn batch(packet: &Packet) -> Batch<'_> {
+    Batch::parse(packet.body()).expect("a batch was sealed here or checked by the link")
+}

@@ -1,0 +1,160 @@
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::blocking::BlockingMeter;
+use super::{Role, Slice, Step};
+use crate::worker::{Desk, Milestone, Phase};
+use crate::{Backoff, Result, Task, anyhow, os};
+
+/// Long enough to spread a slice's fixed costs, short enough to keep neighbours responsive.
+const SLICE_TIME: Duration = Duration::from_micros(100);
+const MOST_CALLS: usize = 1 << 14;
+const REBUILD: Backoff = Backoff { first: Duration::from_millis(1), most: Duration::from_secs(1) };
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    New,
+    Running,
+    /// After a panic, until this time.
+    Down(Instant),
+    /// Closed after its last tuple, and still answering its mail.
+    Done,
+    /// It has stopped the run.
+    Broken,
+    Closed,
+}
+
+pub(crate) struct Runner {
+    task: Task,
+    desk: Arc<Desk>,
+    role: Box<dyn Role>,
+    state: State,
+    quota: usize,
+    most_calls: usize,
+    panics_in_a_row: u32,
+    meter: BlockingMeter,
+}
+
+impl Runner {
+    pub fn new(task: Task) -> Self {
+        let (component, blocking) = (&task.planned().component, task.tuning().blocking);
+        Self {
+            desk: task.desk().clone(),
+            role: (component.new_task)(task.clone()),
+            state: State::New,
+            quota: 1,
+            // What a spout has emitted must not sit in a batch while it waits for more.
+            most_calls: if blocking && component.is_spout { 1 } else { MOST_CALLS },
+            panics_in_a_row: 0,
+            meter: BlockingMeter::new(blocking),
+            task,
+        }
+    }
+
+    /// Whether the task should have a thread to itself.
+    pub fn blocks(&self) -> bool {
+        self.meter.blocks()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state == State::Closed
+    }
+
+    /// Runs one slice, and moves `now` to its end.
+    pub fn run(&mut self, now: &mut Instant) -> Step {
+        self.desk.begin_slice();
+        self.task.shared().rouse_watchdog();
+        let usage = self.meter.before();
+
+        let mut slice = Slice { began: *now, quota: self.quota, calls: 0 };
+        let step = self.advance(&mut slice).unwrap_or_else(|error| {
+            self.task.shared().abort(self.task.id(), error);
+            self.state = State::Broken;
+            Step::Idle(None)
+        });
+        self.role.outbox().flush();
+
+        *now = self.task.now();
+        let took = *now - slice.began;
+        self.pace(slice.calls, took);
+        self.meter.after(usage, slice.calls, took, *now);
+        self.desk.end_slice(self.role.outbox(), took, *now);
+        if self.state == State::Running && self.role.is_done() {
+            self.close(State::Done, Milestone::Finished);
+        }
+        step
+    }
+
+    fn advance(&mut self, slice: &mut Slice) -> Result<Step> {
+        if self.task.shared().phase() == Phase::Closing && !self.is_closed() {
+            self.close(State::Closed, Milestone::Closed);
+        }
+        match self.state {
+            State::Broken | State::Closed => Ok(Step::Idle(None)),
+            State::Down(until) if slice.began < until => Ok(Step::Idle(Some(until))),
+            State::New | State::Down(_) => self.start(),
+            State::Running | State::Done => match attempt(|| self.role.work(slice)) {
+                Ok(step) => {
+                    self.panics_in_a_row *= u32::from(slice.calls == 0);
+                    step
+                }
+                Err(panic) => self.go_down(&panic),
+            },
+        }
+    }
+
+    fn start(&mut self) -> Result<Step> {
+        // Threads and child processes inherit the affinity of the thread that starts them.
+        let started =
+            os::with_affinity(&self.task.shared().affinity, || attempt(|| self.role.start()));
+        match started.unwrap_or_else(|panic| Err(anyhow!(panic))) {
+            Err(error) if self.state == State::New => return Err(error),
+            Err(error) => return self.go_down(&format!("{error:#}")),
+            Ok(()) if self.state == State::New => self.task.shared().reach(Milestone::Ready),
+            Ok(()) => {}
+        }
+        self.state = State::Running;
+        Ok(Step::Busy)
+    }
+
+    fn go_down(&mut self, panic: &str) -> Result<Step> {
+        self.role.outbox().discard_unfinished();
+        self.role.outbox().counters.restarts += 1;
+        // A second panic can only come from the component's `Drop`, which is the last step.
+        attempt(|| self.role.abandon(panic)).unwrap_or(Ok(()))?;
+        self.panics_in_a_row += 1;
+        let until = self.task.now() + REBUILD.after(self.panics_in_a_row);
+        self.state = State::Down(until);
+        Ok(Step::Idle(Some(until)))
+    }
+
+    fn close(&mut self, state: State, milestone: Milestone) {
+        let shared = self.task.shared();
+        if let Err(error) =
+            attempt(|| self.role.close()).unwrap_or_else(|panic| Err(anyhow!(panic)))
+        {
+            shared.abort(self.task.id(), error);
+        }
+        self.state = state;
+        shared.reach(milestone);
+    }
+
+    /// Fits the number of calls to the time that they take, so that no call needs the clock.
+    fn pace(&mut self, calls: usize, took: Duration) {
+        if calls > 0 && took > SLICE_TIME {
+            self.quota = ((calls as f32 * SLICE_TIME.div_duration_f32(took)) as usize).max(1);
+        } else if calls >= self.quota && 3 * took < 2 * SLICE_TIME {
+            self.quota = (self.quota + self.quota.div_ceil(2)).min(self.most_calls);
+        }
+    }
+}
+
+/// Calls users' code, and turns a panic into its message.
+fn attempt<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(call)).map_err(|payload: Box<dyn Any + Send>| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        format!("panicked: {}", text.or(payload.downcast_ref().copied()).unwrap_or("no message"))
+    })
+}

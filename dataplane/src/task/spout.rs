@@ -1,0 +1,280 @@
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use squall_acker::{Letter, Root, Table};
+
+use super::replays::Replays;
+use super::{Role, Slice, Step};
+use crate::emit::{Outbox, Record};
+use crate::post::{FailureReport, Kind, Packet};
+use crate::worker::Phase;
+use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, tuple};
+
+/// Leaves room in the table for what one call of `next` emits.
+const MOST_PENDING: usize = Table::CAPACITY / 4 * 3;
+/// A tuple times out at most this part of the timeout late.
+const SCANS_PER_TIMEOUT: u32 = 32;
+/// A slice this long has been waiting inside the spout.
+const WAITED: Duration = Duration::from_millis(10);
+
+pub(crate) struct SpoutTask<S: Spout> {
+    task: Task,
+    factory: Arc<dyn Fn() -> S + Send + Sync>,
+    spout: Option<Box<S>>,
+    out: SpoutOutput<S>,
+    /// What the spout said last.
+    next: Next,
+    /// Failures of which the spout has yet to hear.
+    failed: VecDeque<(Record<S::Id>, Failure)>,
+    replays: Replays<S>,
+    /// No tuple times out before this.
+    next_scan: Instant,
+    max_pending: usize,
+    is_finite: bool,
+    is_done: bool,
+}
+
+impl<S: Spout> SpoutTask<S> {
+    pub fn new(task: Task, factory: Arc<dyn Fn() -> S + Send + Sync>) -> Self {
+        Self {
+            factory,
+            spout: None,
+            out: SpoutOutput::new(&task),
+            next: Next::More,
+            failed: VecDeque::new(),
+            replays: Replays::new(&task),
+            next_scan: task.now(),
+            max_pending: task.tuning().max_pending.unwrap_or(usize::MAX).min(MOST_PENDING),
+            is_finite: false,
+            is_done: false,
+            task,
+        }
+    }
+
+    fn read(&mut self, packet: Letter<Packet>) -> Result {
+        let ledger = &mut self.out.ledger;
+        match packet.envelope.kind {
+            Kind::Acks => packet.anchors().for_each(|ack| ledger.xor(ack.root, ack.edges)),
+            Kind::Extend => packet.anchors().for_each(|anchor| ledger.extend(anchor.root)),
+            Kind::Fail => {
+                let report = tuple::decode::<FailureReport>(packet.body())?;
+                let culprit = &self.task.shared().plan.component_of(packet.envelope.from).component;
+                let why =
+                    Failure::Error { component: culprit.name.clone(), error: report.error.into() };
+                self.fail(Root(report.root), why);
+            }
+            Kind::Lost => {
+                let roots: Vec<_> = ledger.time_left().map(|(root, _)| root).collect();
+                roots.into_iter().for_each(|root| self.fail(root, Failure::WorkerLost));
+                self.outbox().link_lost()?;
+            }
+            Kind::Tuples | Kind::Drain | Kind::End => {}
+        }
+        self.task.shared().post.give_back(packet, Duration::ZERO);
+        Ok(())
+    }
+
+    fn fail(&mut self, root: Root, why: Failure) {
+        if let Some(record) = self.out.ledger.remove(root) {
+            self.outbox().counters.failed += 1;
+            self.outbox().counters.timed_out += u64::from(why == Failure::Timeout);
+            self.failed.push_back((record, why));
+        }
+    }
+
+    fn time_out(&mut self, now: Instant) {
+        if now < self.next_scan || !self.task.tuning().timeouts_enabled {
+            return;
+        }
+        let (timeout, ledger) = (self.task.tuning().message_timeout, &self.out.ledger);
+        let soonest = ledger.time_left().map(|it| it.1).filter(|left| !left.is_zero()).min();
+        self.next_scan = now + soonest.unwrap_or(timeout).max(timeout / SCANS_PER_TIMEOUT);
+        let overdue: Vec<_> = ledger.time_left().filter(|(_, left)| left.is_zero()).collect();
+        if !overdue.is_empty() {
+            let error = format!("{} of its tuples timed out after {timeout:?}", overdue.len());
+            self.task.shared().report_error(self.task.id(), &error);
+        }
+        overdue.into_iter().for_each(|(root, _)| self.fail(root, Failure::Timeout));
+    }
+
+    /// Tells the spout of acks, fails and changes of phase.
+    fn tell(&mut self, spout: &mut S) {
+        let has_news = !self.out.ledger.completed.is_empty() || !self.failed.is_empty();
+        let is_woken = self.task.shared().post.bell(self.task.id()).take_woken();
+        if is_woken && self.next != Next::End || has_news && self.next == Next::Idle {
+            self.next = Next::More;
+        }
+
+        self.outbox().counters.acked += self.out.ledger.completed.len() as u64;
+        self.out.ledger.completed.drain(..).for_each(|id| spout.ack(id));
+        // A record stays in the queue while the spout is called, to outlive a panic.
+        while let Some((record, why)) = self.failed.front() {
+            let retry = record.id.as_ref().map_or(Retry::Yes, |id| spout.fail(id, why));
+            if let (Some((record, why)), Retry::Yes) = (self.failed.pop_front(), retry) {
+                self.replays.retry(spout, &mut self.out, record, &why);
+            }
+        }
+
+        let active = self.task.shared().phase() == Phase::Active;
+        match (mem::replace(&mut self.outbox().counters.active, active), active) {
+            (false, true) => spout.activate(),
+            (true, false) => spout.deactivate(),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.out.output.has_room() && self.out.ledger.pending() < self.max_pending
+    }
+
+    fn may_ask(&self) -> bool {
+        self.has_room() && self.out.output.outbox.counters.active && !self.replays.is_full()
+    }
+
+    fn replay(&mut self, slice: &mut Slice) {
+        while slice.calls < slice.quota
+            && self.has_room()
+            && let Some(record) = self.replays.take_due(slice.began)
+        {
+            slice.calls += 1;
+            self.out.replay(record);
+        }
+    }
+
+    fn ask(&mut self, spout: &mut S, slice: &mut Slice) -> Result {
+        if matches!(self.next, Next::At(time) if time <= slice.began) {
+            self.next = Next::More;
+        }
+        if self.next != Next::More || !self.may_ask() {
+            return Ok(());
+        }
+        let desk = self.task.desk();
+        while slice.calls < slice.quota && self.out.ledger.pending() < self.max_pending {
+            slice.calls += 1;
+            match spout.next(&mut self.out)? {
+                Next::More if desk.is_paused() => break,
+                Next::More => {}
+                next => {
+                    self.next = next;
+                    break;
+                }
+            }
+        }
+        let now = self.task.now();
+        if now - slice.began > WAITED {
+            self.out.ledger.restart_clocks(now);
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, spout: &mut S, slice: &mut Slice) -> Result {
+        self.tell(spout);
+        self.replay(slice);
+        self.ask(spout, slice)?;
+        let mut rejected = mem::take(&mut self.out.rejected).into_iter();
+        rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input))
+    }
+
+    /// Sends the markers, and fails a run that is left with records that will never pass.
+    fn conclude(&mut self) -> Result {
+        let is_active = self.outbox().counters.active;
+        let is_stopped = !is_active && self.task.shared().phase() == Phase::Stopping;
+        let has_ended = self.next == Next::End || is_stopped;
+        if has_ended || self.is_finite && self.replays.is_full() {
+            self.replays.check_hope(&self.out)?;
+        }
+        let pending =
+            self.out.ledger.pending() + self.out.ledger.completed.len() + self.replays.len();
+        self.is_done |= has_ended && pending == 0;
+
+        let outbox = &mut self.out.output.outbox;
+        outbox.counters.pending = pending as u64;
+        outbox.counters.partial = self.is_finite && is_stopped && self.next != Next::End;
+        outbox.completions.append(&mut self.out.ledger.completions);
+        if self.is_done {
+            outbox.mark(Kind::End);
+        } else if has_ended || !is_active {
+            outbox.mark(Kind::Drain);
+        }
+        Ok(())
+    }
+
+    fn step(&self) -> Step {
+        if !self.out.ledger.completed.is_empty() || self.may_ask() && self.next == Next::More {
+            return Step::Busy;
+        }
+        let may_time_out = self.out.ledger.pending() > 0 && self.task.tuning().timeouts_enabled;
+        let times = [
+            may_time_out.then_some(self.next_scan),
+            self.replays.next_due().filter(|_| self.has_room()),
+            if let (Next::At(time), true) = (self.next, self.may_ask()) {
+                Some(time)
+            } else {
+                None
+            },
+        ];
+        Step::Idle(times.into_iter().flatten().min())
+    }
+}
+
+impl<S: Spout> Role for SpoutTask<S> {
+    fn outbox(&mut self) -> &mut Outbox {
+        &mut self.out.output.outbox
+    }
+
+    fn start(&mut self) -> Result {
+        let mut spout = Box::new((self.factory)());
+        spout.open(&self.task)?;
+        self.is_finite = spout.is_finite();
+        self.spout = Some(spout);
+        Ok(())
+    }
+
+    fn work(&mut self, slice: &mut Slice) -> Result<Step> {
+        self.out.ledger.set_time(slice.began);
+        for packet in self.task.shared().post.mailbox(self.task.id()).inbox.take() {
+            match packet.waited {
+                Some(_) => self.outbox().reclaim(packet),
+                None => self.read(packet)?,
+            }
+        }
+        self.time_out(slice.began);
+        if let Some(mut spout) = self.spout.take() {
+            let called = self.call(&mut spout, slice);
+            self.spout = Some(spout);
+            called?;
+        }
+        self.conclude()?;
+        Ok(self.step())
+    }
+
+    fn abandon(&mut self, panic: &str) -> Result {
+        // A finite input that starts over after each panic would never end.
+        let restarts = self.outbox().counters.restarts;
+        let is_looping = self.is_finite && restarts >= self.task.tuning().max_tries.into();
+        ensure!(!is_looping, "it was rebuilt {restarts} times, and then {panic}");
+
+        self.outbox().fail(panic);
+        self.outbox().counters.active = false;
+        self.out.rejected.clear();
+        self.out.ledger.disown();
+        self.replays.disown();
+        self.failed.iter_mut().for_each(|(record, _)| record.id = None);
+        if self.next != Next::End {
+            self.next = Next::More;
+        }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_done
+    }
+
+    fn close(&mut self) -> Result {
+        self.spout.take().map_or(Ok(()), |mut spout| spout.close().context("`close` failed"))
+    }
+}

@@ -1,0 +1,73 @@
+use std::any::{Any, TypeId, type_name};
+use std::ops::Range;
+
+use crate::batch::Batch;
+use crate::emit::{AnyRoutes, ChooseFn, KeyFn, Outbox, Routes};
+use crate::{Result, TaskId, Tuple};
+
+/// Which of a bolt's tasks get each tuple of a stream. [`crate::BoltNode`] describes each one.
+#[allow(missing_docs)]
+pub enum Grouping<T: Tuple> {
+    Shuffle,
+    LocalOrShuffle,
+    None,
+    All,
+    Global,
+    Direct,
+    Fields(KeyFn<T>),
+    PartialKey(KeyFn<T>),
+    Custom(Box<dyn Fn() -> ChooseFn<T> + Send + Sync>),
+}
+
+/// A grouping whose tuple type is hidden, with all that the engine needs of that type.
+pub(crate) trait AnyGrouping: Send + Sync {
+    fn name(&self) -> &'static str;
+    fn is_direct(&self) -> bool;
+    fn is_keyed(&self) -> bool;
+    fn tuple_type(&self) -> (TypeId, &'static str);
+    fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>>;
+    fn new_routes(&self) -> Box<dyn AnyRoutes>;
+    /// Adds the way to one input of a bolt's `tasks` to a stream's `Routes`.
+    fn connect(&self, routes: &mut dyn Any, outbox: &mut Outbox, tasks: Range<TaskId>, input: u16);
+}
+
+impl<T: Tuple> AnyGrouping for Grouping<T> {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Shuffle => "shuffle",
+            Self::LocalOrShuffle => "local-or-shuffle",
+            Self::None => "none",
+            Self::All => "all",
+            Self::Global => "global",
+            Self::Direct => "direct",
+            Self::Fields(_) => "fields",
+            Self::PartialKey(_) => "partial-key",
+            Self::Custom(_) => "custom",
+        }
+    }
+
+    fn is_direct(&self) -> bool {
+        matches!(self, Self::Direct)
+    }
+
+    fn is_keyed(&self) -> bool {
+        matches!(self, Self::Fields(_) | Self::PartialKey(_))
+    }
+
+    fn tuple_type(&self) -> (TypeId, &'static str) {
+        (TypeId::of::<T>(), type_name::<T>())
+    }
+
+    fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>> {
+        Batch::check::<T>(batch)
+    }
+
+    fn new_routes(&self) -> Box<dyn AnyRoutes> {
+        Box::new(Routes::<T>::default())
+    }
+
+    fn connect(&self, routes: &mut dyn Any, outbox: &mut Outbox, tasks: Range<TaskId>, input: u16) {
+        let routes: &mut Routes<T> = routes.downcast_mut().expect("a plan's streams have one type");
+        routes.add(self, outbox, tasks, input);
+    }
+}

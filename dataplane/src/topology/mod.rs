@@ -1,0 +1,147 @@
+//! The graph of spouts and bolts: building it, and checking it before anything runs.
+
+mod closures;
+mod description;
+mod grouping;
+mod node;
+mod plan;
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use closures::bolt_fn;
+pub use description::{ComponentDescription, Description, InputDescription};
+pub(crate) use grouping::AnyGrouping;
+pub use grouping::Grouping;
+pub(crate) use node::DEAD_LETTERS;
+pub use node::{BoltNode, Node, Side, SpoutNode, Stream};
+pub use plan::Plan;
+pub(crate) use plan::Planned;
+
+use crate::task::{BoltTask, Role, SpoutTask};
+use crate::{Assignment, Bolt, Metrics, Result, Settings, Spout, Task, Worker, keys};
+
+/// A graph of spouts and bolts. Mistakes in it are reported, by name, when it is started.
+pub struct Topology(SharedGraph);
+
+type SharedGraph = Rc<RefCell<Graph>>;
+
+#[derive(Default)]
+struct Graph {
+    name: String,
+    settings: Settings,
+    components: Vec<Component>,
+    mistakes: Vec<String>,
+}
+
+pub(crate) struct Component {
+    pub name: String,
+    pub is_spout: bool,
+    pub inputs: Vec<Subscription>,
+    pub new_task: Box<dyn Fn(Task) -> Box<dyn Role> + Send + Sync>,
+    tasks: usize,
+    settings: Settings,
+}
+
+/// One input of a bolt.
+pub(crate) struct Subscription {
+    pub source: usize,
+    /// `None` for the source's main stream.
+    pub side: Option<&'static str>,
+    pub grouping: Box<dyn AnyGrouping>,
+    /// The bolt's method for this input, as an `Arc<dyn Handler<B>>`.
+    pub handler: Box<dyn Any + Send + Sync>,
+}
+
+impl Topology {
+    /// An empty topology.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(Rc::new(RefCell::new(Graph { name: name.into(), ..Graph::default() })))
+    }
+
+    /// Adds a spout. `factory` is called once for each task, and again after a panic.
+    pub fn spout<S: Spout>(
+        &mut self,
+        name: impl Into<String>,
+        factory: impl Fn() -> S + Send + Sync + 'static,
+    ) -> SpoutNode<S::Out> {
+        let factory = Arc::new(factory);
+        let new_task = move |task| Box::new(SpoutTask::new(task, factory.clone())) as _;
+        Node::spout(&self.0, self.add(name.into(), true, new_task))
+    }
+
+    /// Adds a bolt. `factory` is called once for each task, and again after a panic.
+    pub fn bolt<B: Bolt>(
+        &mut self,
+        name: impl Into<String>,
+        factory: impl Fn() -> B + Send + Sync + 'static,
+    ) -> BoltNode<B> {
+        let factory = Arc::new(factory);
+        let new_task = move |task| Box::new(BoltTask::new(task, factory.clone())) as _;
+        Node::bolt(&self.0, self.add(name.into(), false, new_task))
+    }
+
+    /// Sets one of the engine's [`keys`], or one of your own. The `-c` flag overrides it.
+    pub fn set(&mut self, key: impl Into<String>, value: impl Into<Value>) -> &mut Self {
+        self.0.borrow_mut().settings.set(key, value);
+        self
+    }
+
+    /// Declares that results stay right when tuples fail or come twice, or tasks lose their memory.
+    /// Without this, a run in which that happened says so and exits with 3.
+    pub fn replays_are_harmless(&mut self) -> &mut Self {
+        self.set(keys::REPLAYS_HARMLESS, true)
+    }
+
+    /// Overrides a component's number of tasks.
+    pub fn set_tasks(&mut self, component: &str, tasks: usize) -> &mut Self {
+        let mut graph = self.0.borrow_mut();
+        match graph.components.iter_mut().find(|it| it.name == component) {
+            Some(component) => component.tasks = tasks,
+            None => graph.mistakes.push(format!("there is no component `{component}`")),
+        }
+        drop(graph);
+        self
+    }
+
+    /// Checks the topology and numbers its tasks.
+    pub fn plan(self) -> Result<Arc<Plan>> {
+        Plan::new(self.0.take()).map(Arc::new)
+    }
+
+    /// Starts the topology inside this process.
+    pub fn start(self) -> Result<Worker> {
+        let plan = self.plan()?;
+        let alone = plan.workers() == 1;
+        anyhow::ensure!(alone, "an embedded run has one worker; `squall::main` can start more");
+        let assignment = Assignment::local(&plan, 0, None);
+        Worker::start(plan, assignment, drop)
+    }
+
+    /// Runs the topology inside this process until its input ends.
+    pub fn run(self) -> Result<Metrics> {
+        self.start()?.wait()
+    }
+
+    fn add(
+        &self,
+        name: String,
+        is_spout: bool,
+        new_task: impl Fn(Task) -> Box<dyn Role> + Send + Sync + 'static,
+    ) -> usize {
+        let components = &mut self.0.borrow_mut().components;
+        components.push(Component {
+            name,
+            is_spout,
+            inputs: Vec::new(),
+            new_task: Box::new(new_task),
+            tasks: 1,
+            settings: Settings::default(),
+        });
+        components.len() - 1
+    }
+}

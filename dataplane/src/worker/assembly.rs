@@ -1,0 +1,81 @@
+//! Makes a worker's parts from its assignment. Nothing runs yet.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::ensure;
+use crossbeam_utils::sync::{Parker, Unparker};
+
+use super::shared::{Home, OnEvent};
+use super::{Clock, Desk, Phase, Shared};
+use crate::executor::{Agenda, Executor, Seat};
+use crate::post::{Bell, Mailbox, PostOffice};
+use crate::task::Runner;
+use crate::{Assignment, Cores, Plan, Result, Task};
+
+pub(crate) fn assemble(
+    plan: Arc<Plan>,
+    assignment: &Assignment,
+    clock: Clock,
+    on_event: OnEvent,
+    watchdog: Unparker,
+) -> Result<(Arc<Shared>, Vec<Arc<Executor>>)> {
+    let Assignment { worker, placement, cores, .. } = assignment;
+    let workers = assignment.network.as_ref().map_or(1, |network| network.peers.len());
+    ensure!(
+        placement.len() == plan.tasks().len()
+            && placement.iter().chain([worker]).all(|&it| it < workers),
+        "the assignment is not one of {} tasks on {workers} workers",
+        plan.tasks().len()
+    );
+
+    let local_tasks = placement.iter().filter(|it| *it == worker).count();
+    let count = cores.count().min(local_tasks).max(1);
+    let core = |executor: usize| match cores {
+        Cores::Pinned(cores) => cores.get(executor).copied(),
+        Cores::Shared(_) => None,
+    };
+    let agenda =
+        |index| Agenda::new((index..local_tasks).step_by(count).len(), core(index).is_some());
+    let mut agendas = (0..count).map(agenda).collect::<Result<Vec<_>, _>>()?;
+
+    let link_bell = || {
+        Bell::new(&agendas[0].doorbell, agendas[0].link_slot(), Parker::new().unparker().clone())
+    };
+    let peers: Vec<_> = (0..workers).map(|_| Mailbox::new(link_bell())).collect();
+
+    // Local tasks are dealt to the executors in turn.
+    let (mut mailboxes, mut homes, mut parkers) = (Vec::new(), Vec::new(), Vec::new());
+    for (task, &owner) in plan.tasks().zip(placement) {
+        if owner == *worker {
+            let (executor, parker) = (parkers.len() % count, Parker::new());
+            let agenda = &mut agendas[executor];
+            let bell =
+                Bell::new(&agenda.doorbell, agenda.mailboxes.len(), parker.unparker().clone());
+            bell.ring();
+            let mailbox = Mailbox::new(bell);
+            agenda.mailboxes.push(mailbox.clone());
+            mailboxes.push(mailbox);
+            homes.push(Home::Here { executor, desk: Desk::new(&plan, task, core(executor)) });
+            parkers.push((task, parker));
+        } else {
+            mailboxes.push(peers[owner].clone());
+            homes.push(Home::Worker(owner));
+        }
+    }
+
+    let post = PostOffice::new(mailboxes, peers);
+    let shared = Arc::new(Shared::new(plan, *worker, homes, post, clock, on_event, watchdog));
+    shared.set_phase(if assignment.active { Phase::Active } else { Phase::Inactive });
+
+    let mut seats: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
+    for (executor, (task, parker)) in (0..count).cycle().zip(parkers) {
+        let runner = Runner::new(Task::new(task, &shared));
+        seats[executor].push((task, Mutex::new(Seat { runner, parker })));
+    }
+    let executors = agendas.into_iter().zip(seats).enumerate().map(|(index, (agenda, seats))| {
+        let (shared, agenda) = (shared.clone(), Mutex::new(agenda));
+        Arc::new(Executor { shared, index, core: core(index), agenda, seats })
+    });
+    let executors = executors.collect();
+    Ok((shared, executors))
+}

@@ -1,0 +1,100 @@
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::emit::Outbox;
+use crate::{Plan, TaskId, TaskMetrics, lock};
+
+const ERRORS_PER_INTERVAL: u32 = 5;
+const ERROR_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What other threads can see of a task.
+#[repr(align(128))]
+pub(crate) struct Desk {
+    /// Ends the slice after the current call: the output is full, or time is up.
+    paused: AtomicBool,
+    /// Twice the slices run, and one more during a slice.
+    slices: AtomicU64,
+    in_call_ms: AtomicU64,
+    /// Handles fail on any thread, so this is no ordinary counter.
+    errors: AtomicU64,
+    /// When the current interval began, and the errors in it.
+    recent_errors: Mutex<Option<(Instant, u32)>>,
+    metrics: Mutex<TaskMetrics>,
+}
+
+impl Desk {
+    pub fn new(plan: &Plan, id: TaskId, core: Option<usize>) -> Arc<Self> {
+        let component = &plan.component_of(id).component;
+        let (component, is_spout) = (component.name.clone(), component.is_spout);
+        Arc::new(Self {
+            paused: false.into(),
+            slices: 0.into(),
+            in_call_ms: 0.into(),
+            errors: 0.into(),
+            recent_errors: None.into(),
+            metrics: TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() }.into(),
+        })
+    }
+
+    pub fn pause(&self) {
+        self.paused.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(Relaxed)
+    }
+
+    pub fn begin_slice(&self) {
+        self.paused.store(false, Relaxed);
+        self.slices.fetch_add(1, SeqCst);
+    }
+
+    pub fn end_slice(&self, outbox: &mut Outbox, took: Duration, now: Instant) {
+        let mut metrics = lock(&self.metrics);
+        let executed = outbox.counters.executed - metrics.counters.executed;
+        if let Some(each) = took.checked_div(executed as u32) {
+            metrics.latency.record(each, executed);
+        }
+        for (sent, count) in outbox.completions.drain(..) {
+            metrics.latency.record(now - sent, count);
+        }
+        metrics.counters = outbox.counters;
+        metrics.busy += took;
+        self.slices.store(self.slices.load(Relaxed) + 1, Relaxed);
+    }
+
+    /// Whether a slice is running, and a number that changes when one begins or ends.
+    pub fn slices(&self) -> (bool, u64) {
+        let slices = self.slices.load(SeqCst);
+        (slices % 2 == 1, slices)
+    }
+
+    /// Adds to the time spent in the current call, or starts over. Returns the sum.
+    pub fn time_call(&self, more: Option<Duration>) -> Duration {
+        let ms = more.map_or(0, |more| self.in_call_ms.load(Relaxed) + more.as_millis() as u64);
+        self.in_call_ms.store(ms, Relaxed);
+        Duration::from_millis(ms)
+    }
+
+    pub fn count_error(&self) {
+        self.errors.fetch_add(1, Relaxed);
+    }
+
+    /// Keeps a task that fails every tuple from filling the log.
+    pub fn may_report_error(&self, now: Instant) -> bool {
+        let mut recent = lock(&self.recent_errors);
+        recent.take_if(|(since, _)| now - *since > ERROR_INTERVAL);
+        let (_, errors) = recent.get_or_insert((now, 0));
+        *errors = errors.saturating_add(1);
+        *errors <= ERRORS_PER_INTERVAL
+    }
+
+    pub fn metrics(&self) -> TaskMetrics {
+        let mut metrics = lock(&self.metrics).clone();
+        metrics.counters.errors = self.errors.load(Relaxed);
+        metrics.in_call = Duration::from_millis(self.in_call_ms.load(Relaxed));
+        metrics
+    }
+}

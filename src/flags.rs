@@ -1,0 +1,87 @@
+//! A job's command line: Squall's run flags, and beside them the job's own arguments.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{Args, Command, FromArgMatches};
+use serde_json::Value;
+
+use crate::{Result, Settings, Topology, keys};
+
+/// Kept free, so that a job which runs today does not clash with them later.
+const RESERVED: [&str; 2] = ["flamegraph", "ui"];
+
+// The ids have a prefix because clap wants them unique even where the flags differ.
+#[derive(Args)]
+#[command(next_help_heading = "Run flags", about = None, long_about = None)]
+pub struct RunFlags {
+    /// Run as this many processes [default: 1]
+    #[arg(id = "squall-workers", long = "workers", value_name = "N")]
+    workers: Option<usize>,
+
+    /// Executor threads in each worker [default: its share of the cores]
+    #[arg(id = "squall-executors", long = "executors", value_name = "N")]
+    executors: Option<usize>,
+
+    /// Drain and stop after this time
+    #[arg(id = "squall-for", long = "for", value_name = "SECS", value_parser = seconds)]
+    pub time_limit: Option<Duration>,
+
+    /// Override a setting
+    #[arg(id = "squall-set", short = 'c', value_name = "KEY=VALUE", value_parser = Settings::parse_pair)]
+    settings: Vec<(String, Value)>,
+
+    /// Check the topology and print it, without running
+    #[arg(id = "squall-dry-run", long = "dry-run")]
+    pub dry_run: bool,
+}
+
+impl RunFlags {
+    /// Parses a whole command line, from the program's name on.
+    pub fn parse_with<A: Args>(
+        arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    ) -> Result<(Self, A), clap::Error> {
+        let own = A::augment_args(Command::new("job"));
+        if let Some(name) = clash(&own) {
+            let message =
+                format!("the job's argument {name} is one of Squall's run flags; rename it\n");
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+        let flags = Self::augment_args(Command::new("job"));
+        let matches = own.args(flags.get_arguments()).try_get_matches_from(arguments)?;
+        Ok((Self::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
+    }
+
+    pub fn apply(&self, topology: &mut Topology) {
+        for (key, value) in &self.settings {
+            topology.set(key, value.clone());
+        }
+        for (key, count) in [(keys::WORKERS, self.workers), (keys::EXECUTORS, self.executors)] {
+            if let Some(count) = count {
+                topology.set(key, count);
+            }
+        }
+    }
+}
+
+fn clash(own: &Command) -> Option<String> {
+    let names = |command: &Command| -> Vec<String> {
+        let arguments = || command.get_arguments();
+        let longs = arguments().filter_map(|it| it.get_long_and_visible_aliases()).flatten();
+        let shorts = arguments().filter_map(|it| it.get_short());
+        longs
+            .map(|long| format!("--{long}"))
+            .chain(shorts.map(|short| format!("-{short}")))
+            .collect()
+    };
+    let mut taken = names(&RunFlags::augment_args(Command::new("job")));
+    taken.extend(RESERVED.map(|long| format!("--{long}")));
+    names(own).into_iter().find(|name| taken.contains(name))
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = Duration::try_from_secs_f64(text.parse()?)?;
+    // A century is for ever, and can still be added to a clock.
+    Ok(seconds.min(Duration::from_secs(100 * 365 * 24 * 3600)))
+}

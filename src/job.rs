@@ -1,0 +1,68 @@
+//! A job's `main`: the same executable runs its topology, or becomes one of its workers.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::flags::RunFlags;
+use crate::local::{self, Launch};
+use crate::{Result, Run, Topology};
+
+const WRONG_USAGE: u8 = 2;
+
+/// Parses the run flags and the job's own arguments, builds the topology, and runs it to its end.
+///
+/// `A` derives `clap::Args`, or is `()`. Every worker process calls `build`, and it must make the
+/// same graph in each. The exit code is 0 if the run is done, 1 if it failed, 2 for wrong usage,
+/// and 3 if it is done but totals may be inexact.
+pub fn main<A: clap::Args>(build: impl FnOnce(A) -> Result<Topology>) -> ExitCode {
+    drive(build, |run| Ok(run.wait()?.exit_code()))
+}
+
+/// Like [`main`], but hands the started run to `driver`, which is called in the first process only.
+pub fn drive<A: clap::Args>(
+    build: impl FnOnce(A) -> Result<Topology>,
+    driver: impl FnOnce(Run) -> Result<ExitCode>,
+) -> ExitCode {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let launch = Launch::take_from(&mut arguments);
+    let (flags, own) = RunFlags::parse_with::<A>(&arguments).unwrap_or_else(|usage| usage.exit());
+
+    let topology = build(own).map(|mut topology| {
+        flags.apply(&mut topology);
+        topology
+    });
+    start_logging();
+    if let Some(launch) = launch {
+        return launch
+            .work(topology)
+            .map_or_else(|error| complain(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS);
+    }
+    let plan = match topology.map(Topology::plan) {
+        Ok(Ok(plan)) => plan,
+        Ok(Err(mistake)) => return complain(&mistake, WRONG_USAGE.into()),
+        Err(error) => return complain(&error, ExitCode::FAILURE),
+    };
+    if flags.dry_run {
+        print!("{}", plan.description());
+        return ExitCode::SUCCESS;
+    }
+    let ran = local::Run::start(plan, flags.time_limit).and_then(driver);
+    ran.unwrap_or_else(|error| complain(&error, ExitCode::FAILURE))
+}
+
+fn complain(error: &crate::Error, code: ExitCode) -> ExitCode {
+    eprintln!("error: {error:#}");
+    code
+}
+
+/// Logs to standard error, as filtered by `RUST_LOG`, unless the job has set up logging itself.
+pub(crate) fn start_logging() {
+    let filter = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
+    let filter: Targets = filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+}

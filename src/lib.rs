@@ -1,0 +1,42 @@
+//! Squall is a stream processor with Apache Storm's model: spouts emit tuples, bolts transform
+//! them, and every tuple is tracked until all that came of it is processed, or else replayed.
+//!
+//! ```
+//! use squall::prelude::*;
+//!
+//! fn main() -> ExitCode {
+//!     squall::main(|()| {
+//!         let mut topology = Topology::new("squares");
+//!         topology
+//!             .spout("numbers", || IterSpout::new(1..=10_u64))
+//!             .map("square", |n| n * n)
+//!             .sink("print", |square| Ok(println!("{square}")));
+//!         Ok(topology)
+//!     })
+//! }
+//! ```
+//!
+//! Start with [`Spout`], [`Bolt`] and [`Topology`]. [`main`] makes an executable of a topology,
+//! [`Topology::start`] embeds it in another program, and [`testing`] runs it in a test.
+
+mod flags;
+mod job;
+mod local;
+
+pub use clap;
+pub use squall_components::*;
+pub use squall_dataplane::*;
+
+pub use job::{drive, main};
+pub use local::{Outcome, Run};
+
+/// What nearly every job needs.
+pub mod prelude {
+    pub use std::process::ExitCode;
+
+    pub use crate::{
+        Bolt, Context, Failure, FileSpout, Finish, Held, Input, IterSpout, Next, Output, Result,
+        Retry, Side, Spout, SpoutOutput, Task, Topology, Tuple, anyhow, bail, bolt_fn, clap,
+        ensure,
+    };
+}

@@ -1,0 +1,110 @@
+//! The life of one worker process of a local run.
+
+use std::ffi::OsString;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::mpsc::channel;
+use std::thread;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::Notice;
+use super::protocol::{self, Order, Report};
+use crate::{Assignment, Context, Result, Topology, Worker, bail, os};
+
+const FLAG: &str = "--squall-local-worker";
+
+/// Which worker a process is to be, and where its run's sockets are.
+pub(crate) struct Launch {
+    pub(super) worker: usize,
+    pub(super) directory: PathBuf,
+}
+
+enum Heard {
+    Order(Order),
+    Notice(Notice),
+}
+
+impl Launch {
+    /// This executable again, with its arguments after ours.
+    pub(super) fn command(&self, executable: &PathBuf) -> Command {
+        let mut command = Command::new(executable);
+        command.arg(FLAG).arg(self.worker.to_string()).arg(&self.directory);
+        command.args(std::env::args_os().skip(1));
+        command
+    }
+
+    /// Takes what `command` added back out of a process's arguments.
+    pub fn take_from(arguments: &mut Vec<OsString>) -> Option<Self> {
+        let [_, flag, worker, directory, ..] = &arguments[..] else { return None };
+        let worker = worker.to_str().filter(|_| flag == FLAG)?.parse().ok()?;
+        let launch = Self { worker, directory: directory.into() };
+        arguments.drain(1..4);
+        Some(launch)
+    }
+
+    pub fn work(self, topology: Result<Topology>) -> Result {
+        os::continue_when_orphaned()?;
+        let parent = UnixStream::connect(protocol::control_socket(&self.directory))
+            .inspect_err(|_| self.clean_up())
+            .context("the run that started this worker is gone")?;
+        protocol::send(&parent, &Report::Hello { process: std::process::id() });
+        if let Err(error) = self.obey(&parent, topology) {
+            protocol::send(&parent, &Report::Failed(format!("{error:#}")));
+        }
+        Ok(())
+    }
+
+    fn obey(self, parent: &UnixStream, topology: Result<Topology>) -> Result {
+        let (sender, heard) = channel();
+        let (worker, directory) = (self.worker, self.directory.clone());
+
+        let (orders, stream) = (sender.clone(), parent.try_clone()?);
+        thread::spawn(move || {
+            protocol::receive(&stream).for_each(|order| drop(orders.send(Heard::Order(order))));
+            self.clean_up();
+            std::process::exit(1);
+        });
+        let (stops, mut signals) = (sender.clone(), Signals::new([SIGINT, SIGTERM])?);
+        thread::spawn(move || {
+            signals.forever().try_for_each(|_| stops.send(Heard::Notice(Notice::Stop)))
+        });
+
+        let mut topology = topology?;
+        let Heard::Order(Order::Start(settings)) = heard.recv()? else {
+            bail!("stopped while starting")
+        };
+        for (key, value) in settings.iter() {
+            topology.set(key, value.clone());
+        }
+        let plan = topology.plan()?;
+        let assignment = Assignment::local(&plan, worker, Some(directory));
+        let notify = move |event| drop(Notice::of(event).map(|it| sender.send(Heard::Notice(it))));
+        let worker = Worker::start(plan, assignment, notify)?;
+
+        let report = |report| protocol::send(parent, &report);
+        for heard in heard {
+            match heard {
+                Heard::Order(Order::Report) => report(Report::Metrics(worker.metrics())),
+                Heard::Order(Order::EndInput) => worker.end_input(),
+                Heard::Order(Order::Close | Order::Start(_)) => break,
+                Heard::Notice(Notice::Stop) => report(Report::Stop),
+                Heard::Notice(Notice::Failed(error)) => report(Report::Failed(error)),
+                Heard::Notice(Notice::Finished) => {
+                    report(Report::Metrics(worker.metrics()));
+                    report(Report::Finished);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A parent that was killed leaves this to its workers, of which one will succeed.
+    fn clean_up(&self) {
+        if protocol::control_socket(&self.directory).exists() {
+            let _ = std::fs::remove_dir_all(&self.directory);
+        }
+    }
+}
