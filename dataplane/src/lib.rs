@@ -42,7 +42,7 @@ pub use squall_macros::Tuple;
 
 pub use api::*;
 pub use emit::{Emission, Held, Output, SpoutEmission, SpoutOutput, Targets};
-pub use link::{Network, Peer};
+pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{Counters, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, keys};
 pub use topology::{

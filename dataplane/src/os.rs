@@ -46,6 +46,7 @@ mod linux {
     use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
     use nix::sys::resource::{UsageWho, getrusage};
     use nix::sys::signal::Signal;
+    use nix::sys::socket::{setsockopt, sockopt};
     use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
     use nix::unistd::Pid;
 
@@ -71,6 +72,14 @@ mod linux {
     /// Has this process continued when its parent dies, so that even a stopped one notices.
     pub fn continue_when_orphaned() -> io::Result<()> {
         Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGCONT)?)
+    }
+
+    /// Has the kernel probe a quiet connection, and break one that gets no answer for this long.
+    pub(crate) fn break_when_silent(stream: &impl AsFd, time: Duration) -> io::Result<()> {
+        setsockopt(stream, sockopt::KeepAlive, &true)?;
+        setsockopt(stream, sockopt::TcpKeepIdle, &1)?;
+        setsockopt(stream, sockopt::TcpKeepInterval, &1)?;
+        Ok(setsockopt(stream, sockopt::TcpUserTimeout, &(time.as_millis() as u32))?)
     }
 
     /// Ends a poll on time. Its own timeout would be rounded up to a millisecond.
@@ -135,6 +144,10 @@ mod portable {
 
     /// Does nothing: only a running process notices that its parent has died.
     pub fn continue_when_orphaned() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn break_when_silent<T>(_: &T, _: Duration) -> io::Result<()> {
         Ok(())
     }
 

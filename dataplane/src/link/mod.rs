@@ -4,23 +4,28 @@
 //! its runtime is a part of the first executor's loop: a thread of its own would cost a wake-up at
 //! each hand-over, and would have to take its core from an executor.
 
-mod connect;
+mod approach;
+mod connection;
 mod frame;
+mod gate;
 mod session;
 
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::io::{Interest, unix::AsyncFd};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::yield_now;
 
 use crate::worker::Shared;
+use approach::Approach;
+use gate::Porter;
+pub use gate::{Gate, Guard, Wire};
 use session::Session;
 
 /// How a topology's workers reach each other.
@@ -32,7 +37,7 @@ pub struct Network {
     /// Every worker by its index, this one included.
     pub peers: Vec<Peer>,
     /// The way to and from other hosts, if the topology may have workers there.
-    pub gate: Option<()>,
+    pub gate: Option<Gate>,
 }
 
 /// A worker, as its peers know it.
@@ -61,26 +66,35 @@ impl Link {
         network: Network,
         peers: &Peers,
         poll: &mio::Poll,
-    ) -> io::Result<Self> {
+    ) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let _entered = runtime.enter();
+        let entered = runtime.enter();
         let executor = poll.registry().as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
         let executor = unsafe { AsyncFd::register_with_interest(executor, Interest::READABLE) }?;
-        let others = (0..network.peers.len()).filter(|&peer| peer != shared.worker);
-        let sessions = others.map(|peer| {
-            let mail = Arc::new(Notify::new());
-            runtime.spawn(Session::run(
-                shared.clone(),
-                peer,
-                network.clone(),
-                peers.subscribe(),
-                mail.clone(),
-            ));
-            (peer, mail)
-        });
-        let sessions = sessions.collect();
-        drop(_entered);
+
+        let (mut sessions, mut lines) = (Vec::new(), Vec::new());
+        for peer in 0..network.peers.len() {
+            let (line, calls) = mpsc::channel(1);
+            lines.push(line);
+            if peer != shared.worker {
+                let mail = Arc::new(Notify::new());
+                let session = Session::new(shared.clone(), peer, mail.clone());
+                runtime.spawn(
+                    session.run(Approach::new(network.clone(), peer, calls), peers.subscribe()),
+                );
+                sessions.push((peer, mail));
+            }
+        }
+        if let Some(gate) = network.gate {
+            let listener = std::net::TcpListener::bind(&gate.listen)
+                .with_context(|| format!("cannot listen on {}", gate.listen))?;
+            listener.set_nonblocking(true)?;
+            let me = (shared.worker, network.peers[shared.worker].incarnation);
+            let porter = Porter { gate, me, peers: peers.subscribe(), sessions: lines };
+            runtime.spawn(porter.run(listener.try_into()?));
+        }
+        drop(entered);
         Ok(Self { shared: shared.clone(), sessions, executor, runtime })
     }
 

@@ -9,25 +9,28 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use slab::Slab;
 use squall_acker::Letter;
 use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
 use zeromq::ZmqMessage;
 
-use super::connect::{Connection, Hello};
+use super::Peer;
+use super::approach::Approach;
+use super::connection::{Connection, Hello};
 use super::frame::{self, Manifest};
-use super::{Network, Peer};
 use crate::post::{Kind, Packet, Receipt};
 use crate::worker::Shared;
-use crate::{Result, tuple};
+use crate::{Backoff, Result, tuple};
 
 /// A message is read only when all of it has come, so it is cut at about this size.
 const MESSAGE_BYTES: usize = 128 << 10;
 /// Credit that nobody waits for travels with the next packet, or once there is this much.
 const LAZY_CREDITS: usize = 64;
-const RETRY: Duration = Duration::from_millis(10);
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(2), most: Duration::from_millis(100) };
 
 pub(super) struct Session {
     shared: Arc<Shared>,
@@ -41,45 +44,39 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub async fn run(
-        shared: Arc<Shared>,
-        peer: usize,
-        network: Network,
-        mut peers: watch::Receiver<Vec<Peer>>,
-        mail: Arc<Notify>,
-    ) {
-        let hello = Hello::new(&shared);
+    pub fn new(shared: Arc<Shared>, peer: usize, mail: Arc<Notify>) -> Self {
         let (sent, manifest, bodies) = Default::default();
-        let mut this = Self { shared, peer, mail, epoch: 0, sent, manifest, bodies };
+        Self { shared, peer, mail, epoch: 0, sent, manifest, bodies }
+    }
+
+    pub async fn run(mut self, mut approach: Approach, mut peers: watch::Receiver<Vec<Peer>>) {
+        let (hello, peer, mut failures) = (Hello::new(&self.shared), self.peer, 0);
         loop {
-            let (who, epoch) = (peers.borrow().get(peer).cloned().unwrap_or_default(), this.epoch);
-            let error = tokio::select! {
-                Err(error) = this.serve(&network, &who, &hello) => error,
-                Ok(_) = peers.wait_for(|peers| peers.get(peer).is_some_and(|now| *now != who)) => {
-                    anyhow::anyhow!("it has moved")
+            let (who, epoch) = (peers.borrow().get(peer).cloned().unwrap_or_default(), self.epoch);
+            let talk = async {
+                sleep(RETRY.after(failures)).await;
+                let connection = approach.connect(&self.shared, &who).await?;
+                tokio::select! {
+                    biased;
+                    ended = self.serve(connection, &hello) => ended,
+                    () = approach.next_call() => bail!("it has called anew"),
                 }
             };
-            if this.epoch == epoch {
-                tracing::debug!("cannot reach worker {peer}: {error:#}");
-                tokio::time::sleep(RETRY).await;
-            } else {
-                tracing::debug!("the link to worker {peer} broke: {error:#}");
-                this.end_epoch();
+            let has_moved = |peers: &Vec<Peer>| peers.get(peer).is_some_and(|now| *now != who);
+            let error = tokio::select! {
+                biased;
+                Err(error) = talk => error,
+                Ok(_) = peers.wait_for(has_moved) => anyhow!("it has moved"),
+            };
+            tracing::debug!("no link to worker {peer}: {error:#}");
+            failures = if self.epoch == epoch { failures + 1 } else { 0 };
+            if self.epoch != epoch {
+                self.end_epoch();
             }
         }
     }
 
-    async fn serve(&mut self, network: &Network, who: &Peer, hello: &Hello) -> Result<Infallible> {
-        let me = self.shared.worker;
-        let mut ends = [(me, network.peers[me].incarnation), (self.peer, who.incarnation)];
-        ends.sort_unstable();
-        // A worker that was replaced waits at a path that nobody comes to.
-        let [(low, low_life), (high, high_life)] = ends;
-        let path = network.directory.join(format!("{low}.{low_life}-{high}.{high_life}"));
-        let mut connection = match me == low {
-            true => Connection::accept(&path).await?,
-            false => Connection::connect(&path).await?,
-        };
+    async fn serve(&mut self, mut connection: Connection, hello: &Hello) -> Result<Infallible> {
         if let Err(error) = hello.check(&connection.greet(hello).await?) {
             self.shared.fail(error.context(format!("cannot work with worker {}", self.peer)));
             // The connection stays, so that the peer gets our greeting and stops as well.

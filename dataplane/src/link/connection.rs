@@ -1,5 +1,6 @@
-//! Making one connection to a peer, and seeing that both run the same topology.
+//! One ZeroMQ connection to a peer, and the greeting that shows both run the same topology.
 
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,12 +8,16 @@ use anyhow::{Context, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
+use tokio::io::copy_bidirectional_with_sizes;
+use tokio::net::UnixStream;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use xxhash_rust::xxh3::xxh3_64;
 use zeromq::{
     DealerSocket, Socket, SocketEvent, SocketOptions, SocketRecv, SocketSend, ZmqMessage,
 };
 
+use super::gate::Wire;
 use crate::worker::Shared;
 use crate::{Backoff, Result};
 
@@ -23,29 +28,62 @@ const LOOK_AGAIN: Backoff =
 /// Bounds the library's own retries, which back off to half a minute.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(300);
 
+const READ_BYTES: usize = 128 << 10;
+
 /// A socket with one peer. Dropping it discards whatever was on its way, in both directions.
 pub(super) struct Connection {
     socket: DealerSocket,
     events: BoxStream<'static, SocketEvent>,
+    /// Carries the socket's bytes to another host, until it is dropped.
+    _relay: JoinSet<()>,
 }
 
 impl Connection {
     fn new() -> Self {
         let mut options = SocketOptions::default();
-        options.connect_timeout(CONNECT_TIMEOUT).read_buffer(4 << 10, 128 << 10, 2);
+        options.connect_timeout(CONNECT_TIMEOUT).read_buffer(4 << 10, READ_BYTES, 2);
         let mut socket = DealerSocket::with_options(options);
-        Self { events: socket.monitor().boxed(), socket }
+        Self { events: socket.monitor().boxed(), socket, _relay: JoinSet::new() }
     }
 
-    /// Waits for one peer to connect to `path`.
-    pub async fn accept(path: &Path) -> Result<Self> {
+    /// Waits for one peer to connect to `path`. `once_bound` is called as soon as one can.
+    pub async fn accept(path: &Path, once_bound: impl FnOnce() -> io::Result<()>) -> Result<Self> {
         let mut this = Self::new();
         // An earlier life of this worker may have left its socket behind.
         let _ = std::fs::remove_file(path);
         let endpoint = this.socket.bind(&endpoint(path)).await?;
-        while !matches!(this.events.next().await, Some(SocketEvent::Accepted(..))) {}
+        once_bound()?;
+        loop {
+            match this.events.next().await {
+                Some(SocketEvent::Accepted(..)) => break,
+                Some(SocketEvent::Listening(_)) => {}
+                event => {
+                    this.socket.unbind(endpoint).await?;
+                    bail!("the handshake failed: {event:?}");
+                }
+            }
+        }
         this.socket.unbind(endpoint).await?;
         Ok(this)
+    }
+
+    /// Talks to the socket at the other end of `wire`, by way of `path`.
+    pub async fn over(mut wire: Box<dyn Wire>, path: &Path) -> Result<Self> {
+        let mut relay = JoinSet::new();
+        let start_relay = || {
+            let socket = std::os::unix::net::UnixStream::connect(path)?;
+            socket.set_nonblocking(true)?;
+            let mut socket = UnixStream::from_std(socket)?;
+            relay.spawn(async move {
+                // However it ends, the socket sees its peer go.
+                let _ =
+                    copy_bidirectional_with_sizes(&mut wire, &mut socket, READ_BYTES, READ_BYTES)
+                        .await;
+            });
+            Ok(())
+        };
+        let this = Self::accept(path, start_relay).await?;
+        Ok(Self { _relay: relay, ..this })
     }
 
     pub async fn connect(path: &Path) -> Result<Self> {
