@@ -28,6 +28,11 @@ pub fn drive<A: clap::Args>(
     driver: impl FnOnce(Run) -> Result<ExitCode>,
 ) -> ExitCode {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(request) = crate::cluster::Request::of(&arguments) {
+        return request
+            .serve(build)
+            .map_or_else(|error| complain(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS);
+    }
     let launch = Launch::take_from(&mut arguments);
     let (flags, own) = RunFlags::parse_with::<A>(&arguments).unwrap_or_else(|usage| usage.exit());
 
@@ -62,7 +67,10 @@ fn complain(error: &crate::Error, code: ExitCode) -> ExitCode {
 /// Logs to standard error, as filtered by `RUST_LOG`, unless the job has set up logging itself.
 pub(crate) fn start_logging() {
     let filter = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
-    let filter: Targets = filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    // A cluster's agent says in one line what the ZooKeeper client says in many.
+    let usual =
+        || Targets::new().with_default(Level::INFO).with_target("zookeeper_client", Level::ERROR);
+    let filter: Targets = filter.unwrap_or_else(usual);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
 }

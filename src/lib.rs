@@ -19,6 +19,7 @@
 //! Start with [`Spout`], [`Bolt`] and [`Topology`]. [`main`] makes an executable of a topology,
 //! [`Topology::start`] embeds it in another program, and [`testing`] runs it in a test.
 
+mod cluster;
 mod flags;
 mod job;
 mod local;

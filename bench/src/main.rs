@@ -1,6 +1,7 @@
 //! Runs a workload on Squall, verifies its results, and reports rates, latency, CPU and memory.
 
 mod measure;
+mod recovery;
 mod source;
 mod tally;
 mod workloads;
@@ -15,6 +16,9 @@ use workloads::Workload;
 
 /// Runs a workload, and measures it for the time given by --for (5 s) after a second's warm-up
 #[derive(Clone, clap::Args)]
+#[command(
+    after_help = "`squall-bench recovery` measures how long a cluster takes to get over faults."
+)]
 struct Args {
     workload: Workload,
 
@@ -44,6 +48,9 @@ struct Args {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == "recovery") {
+        return recovery::main();
+    }
     let setup = OnceCell::new();
     let build = |args: Args| {
         let mut topology = workloads::build(&args)?;

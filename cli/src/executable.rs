@@ -67,11 +67,16 @@ pub async fn describe(
     let output = output
         .with_context(|| format!("{name} did not describe a topology within {DESCRIBE_LIMIT:?}"))?;
     let output = output.with_context(|| format!("cannot run {name}"))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success() || said.is_empty(),
+        "{name} did not describe a topology:\n{}",
+        said.trim_end()
+    );
     ensure!(
         directory.path().join(Description::FILE).exists(),
-        "{name} did not describe a topology ({}). A job's `main` calls `squall::main`. It said:\n{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr).trim_end()
+        "{name} did not describe a topology ({}); is it a job, whose `main` calls `squall::main`?",
+        output.status
     );
     Description::read(directory.path())
         .with_context(|| format!("{name} was built with an incompatible version of Squall"))

@@ -72,17 +72,19 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
             let components = components.iter().map(|component| {
                 let counts = [
                     component.tasks as u64,
+                    component.executed,
                     component.emitted,
                     component.acked,
                     component.failed,
                     component.pending,
                 ];
-                let [tasks, emitted, acked, failed, pending] =
+                let [tasks, executed, emitted, acked, failed, pending] =
                     counts.map(|count| count.to_string());
                 [
                     component.id.clone(),
                     component.component_type.clone(),
                     tasks,
+                    executed,
                     emitted,
                     acked,
                     failed,
@@ -101,7 +103,17 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
                 "{}\n{}\n{}{}",
                 summaries(std::slice::from_ref(summary)),
                 table(
-                    ["COMPONENT", "TYPE", "TASKS", "EMITTED", "ACKED", "FAILED", "PENDING", "P99"],
+                    [
+                        "COMPONENT",
+                        "TYPE",
+                        "TASKS",
+                        "EXECUTED",
+                        "EMITTED",
+                        "ACKED",
+                        "FAILED",
+                        "PENDING",
+                        "P99"
+                    ],
                     components
                 ),
                 table(

@@ -72,6 +72,7 @@ pub struct ComponentSummary {
     pub component_type: String,
     pub tasks: usize,
     pub emitted: u64,
+    pub executed: u64,
     pub acked: u64,
     pub failed: u64,
     pub pending: u64,

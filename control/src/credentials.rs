@@ -56,7 +56,7 @@ impl NimbusCredentials {
         load_json(directory, NIMBUS_FILE)
     }
 
-    fn generate() -> Result<Self> {
+    pub(crate) fn generate() -> Result<Self> {
         let key = KeyPair::generate()?;
         let authority = authority_params().self_signed(&key)?.pem();
         let authority_key = key.serialize_pem();

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::nodes::Address;
 
-const DEBIAN_JAR: &str = "/usr/share/java/zookeeper.jar";
+/// Debian's jar names most of what it needs, but neither all that TLS takes nor a logger.
+const DEBIAN_JARS: [&str; 4] = ["zookeeper", "netty-codec", "netty-resolver", "slf4j-simple"];
 
 /// Prepares `directory` for a single ZooKeeper server, and returns the command that runs it. With a
 /// `keystore` in PEM it speaks only TLS.
@@ -32,9 +33,8 @@ pub fn zookeeper(directory: &Path, address: &Address, keystore: Option<&Path>) -
     );
     std::fs::write(directory.join("zoo.cfg"), config)?;
     let mut java = Command::new("java");
-    java.current_dir(directory)
-        .args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"])
-        .arg(class_path);
+    java.current_dir(directory).args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]);
+    java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp"]).arg(class_path);
     java.args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
     Ok(java)
 }
@@ -49,10 +49,11 @@ fn class_path() -> Result<PathBuf> {
         );
         return Ok(libraries.join("*"));
     }
-    if !Path::new(DEBIAN_JAR).exists() {
+    let jars = DEBIAN_JARS.map(|name| format!("/usr/share/java/{name}.jar"));
+    if !Path::new(&jars[0]).exists() {
         bail!(
             "ZooKeeper is not installed: run `sudo apt-get install zookeeper`, or unpack a binary release and set ZOOKEEPER_HOME"
         );
     }
-    Ok(DEBIAN_JAR.into())
+    Ok(jars.join(":").into())
 }

@@ -100,8 +100,6 @@ pub struct Launch {
     pub ensemble: Ensemble,
     /// The time between two beats.
     pub beat_interval: Duration,
-    /// How long the worker has to stop before it is killed.
-    pub stop_grace: Duration,
 }
 
 impl Launch {

@@ -16,7 +16,7 @@ pub mod launch;
 pub mod nodes;
 pub mod process;
 pub mod store;
-mod tls;
+pub mod tls;
 
 #[cfg(feature = "daemons")]
 pub mod api;

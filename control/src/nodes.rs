@@ -164,6 +164,9 @@ pub struct Component {
     pub spout: bool,
     /// How many instances run.
     pub tasks: usize,
+    /// The most that its groupings allow, if they set a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_tasks: Option<usize>,
 }
 
 /// A program, and all that it needs to build the same graph again.
@@ -395,9 +398,11 @@ pub struct TaskStats {
     pub task: u32,
     /// Tuples it emitted.
     pub emitted: u64,
-    /// A spout's completed trees, or a bolt's acked inputs.
+    /// A bolt's inputs.
+    pub executed: u64,
+    /// A spout's completed trees.
     pub acked: u64,
-    /// A spout's failed trees, or a bolt's failed inputs.
+    /// A spout's failed trees, or a bolt's errors.
     pub failed: u64,
     /// A spout's trees under way.
     pub pending: u64,

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, getpgid, getpid, kill_process};
+use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, getpid, kill_process};
 
 /// Holds a worker's directory, in its environment and so in that of all it starts.
 pub const FAMILY_VARIABLE: &str = "SQUALL_WORKER_DIR";
@@ -66,11 +66,10 @@ pub fn vitals(directory: &Path) -> Option<Vitals> {
 pub fn kill_family(directory: &Path, group: Option<Pid>) {
     let mark = [FAMILY_VARIABLE.as_bytes(), b"=", directory.as_os_str().as_bytes()].concat();
     let is_family = |&pid: &Pid| {
-        let environment =
-            || fs::read(format!("/proc/{}/environ", pid.as_raw_nonzero())).unwrap_or_default();
+        let in_environment =
+            || about(pid, "environ").split(|&byte| byte == 0).any(|entry| entry == mark);
         pid != getpid()
-            && (getpgid(Some(pid)).is_ok_and(|own| Some(own) == group)
-                || environment().split(|&byte| byte == 0).any(|entry| entry == mark))
+            && (group.is_some_and(|group| group_of(pid) == Some(group)) || in_environment())
     };
     // A process may fork between being listed and being killed: look until nobody new turns up.
     let mut killed = Vec::new();
@@ -87,6 +86,23 @@ pub fn kill_family(directory: &Path, group: Option<Pid>) {
             killed.push(pid);
         }
     }
+}
+
+fn about(pid: Pid, file: &str) -> Vec<u8> {
+    fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).unwrap_or_default()
+}
+
+/// Not `getpgid`: kernel threads have group 0, which rustix takes to be impossible.
+fn group_of(pid: Pid) -> Option<Pid> {
+    let stat = about(pid, "stat");
+    // After the name in brackets come the state, the parent and the group.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    Pid::from_raw(fields.split_whitespace().nth(2)?.parse::<i32>().ok()?.max(0))
+}
+
+/// Kills all that this process, the worker of `directory`, has started.
+pub fn kill_own_family(directory: &Path) {
+    kill_family(directory, Some(getpid()));
 }
 
 /// A short name, in this process, for an open directory. A Unix socket's path holds only 107 bytes.

@@ -45,7 +45,10 @@ pub fn job() -> Job {
 }
 
 pub fn shape(workers: usize, tasks: usize) -> Shape {
-    Shape { workers, parallelism: vec![Component { name: "all".into(), spout: true, tasks }] }
+    Shape {
+        workers,
+        parallelism: vec![Component { name: "all".into(), spout: true, tasks, max_tasks: None }],
+    }
 }
 
 pub fn submission(name: &str, workers: usize, replace: bool) -> Submission {
@@ -479,4 +482,31 @@ fn a_topology_with_an_unreadable_node_is_left_alone() {
     world.tree.assignments.remove("a-1");
     world.tree.unreadable.insert("/assignments/a-1".into());
     assert!(world.nimbus.unwrap().step(&world.tree, world.now, 0).is_empty());
+}
+
+/// Prints its times, for `--release -- --nocapture`.
+#[test]
+fn schedules_100_000_tasks_on_1000_supervisors() {
+    for (topologies, workers) in [(4, 1000), (100, 40), (1000, 4)] {
+        let mut world = World::default();
+        world.tree.supervisors =
+            (0..1000).map(|host| (format!("h{host}"), supervisor(host, 16))).collect();
+        for number in 0..topologies {
+            let shape = shape(workers, 100_000 / topologies);
+            world.submit(Submission { shape, ..submission(&format!("t{number}"), 1, false) });
+        }
+        let began = std::time::Instant::now();
+        let decisions = nimbus::reconcile::Reconciler::new(patience()).step(&world.tree, TICK, 0);
+        println!("{topologies} topologies of {workers} workers: {:?}", began.elapsed());
+
+        let mut tasks = BTreeMap::<_, usize>::new();
+        for write in decisions.into_iter().flat_map(|decision| decision.writes) {
+            let Write::Assignment(_, assignment) = write else { panic!("{write:?}") };
+            assignment
+                .workers
+                .into_iter()
+                .for_each(|worker| *tasks.entry(worker.node).or_default() += worker.tasks.len());
+        }
+        assert!(tasks.len() == 1000 && tasks.values().all(|&count| count == 100));
+    }
 }

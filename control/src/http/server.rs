@@ -31,7 +31,9 @@ impl Server {
             .with_context(|| format!("cannot listen on {address}"))?;
         Ok(Self {
             listener,
-            tls: (!address.is_loopback()).then(|| crate::tls::acceptor(identity)).transpose()?,
+            tls: (!address.is_loopback())
+                .then(|| crate::tls::acceptor(identity, None))
+                .transpose()?,
         })
     }
 

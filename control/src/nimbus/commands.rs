@@ -11,9 +11,11 @@ use crate::http::Refusal;
 use crate::nodes::{FORMAT, Shape, Status, Topology, encode};
 use crate::store::View;
 
+/// Task ids have 16 bits.
+const MAX_TASKS: usize = 65_534;
 // A ZooKeeper node holds under 1 MiB. An assignment takes up to 7 bytes a task and some 200 a worker,
 // and a beat up to 200 bytes a task.
-const MAX_TASKS: usize = 100_000;
+
 const MAX_WORKERS: usize = 1_000;
 const MAX_TASKS_PER_WORKER: usize = 4_000;
 const MAX_TOPOLOGY_BYTES: usize = 100_000;
@@ -161,6 +163,10 @@ fn check_shape(shape: &Shape) -> Result<(), Refusal> {
     let (workers, tasks) = (shape.workers, shape.tasks());
     for component in &shape.parallelism {
         require(component.tasks > 0, || format!("{:?} needs at least one task", component.name))?;
+        let limit = component.max_tasks.unwrap_or(usize::MAX);
+        require(component.tasks <= limit, || {
+            format!("{:?} is grouped by key, which allows {limit} tasks at most", component.name)
+        })?;
     }
     require((1..=MAX_WORKERS).contains(&workers), || {
         format!("a topology can have 1 to {MAX_WORKERS} workers, not {workers}")
@@ -197,7 +203,7 @@ mod tests {
             (submission("", 1, false), "cannot name a topology"),
             (Submission { shape: shape(0, 4), ..good() }, "1 to 1000 workers"),
             (Submission { shape: shape(5, 4), ..good() }, "too many for 4 tasks"),
-            (Submission { shape: shape(1, usize::MAX), ..good() }, "up to 100000 tasks"),
+            (Submission { shape: shape(1, usize::MAX), ..good() }, "up to 65534 tasks"),
             (Submission { shape: shape(1, 5000), ..good() }, "up to 4000 tasks"),
             (
                 Submission { job: Job { platform: "linux-riscv64".into(), ..job() }, ..good() },

@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use tracing::{info, warn};
-use zookeeper_client::CreateMode;
+use zookeeper_client::{Acls, CreateMode};
 
 use self::leader::Session;
 use crate::artifacts::Artifacts;
@@ -93,16 +93,17 @@ impl Nimbus {
             release: RELEASE.into(),
             started_at: self.started_at,
         };
-        let sequence = store
-            .create(&format!("{NIMBUSES}/n"), &encode(&candidate), CreateMode::EphemeralSequential)
-            .await?;
+        let supervisor = self.credentials.supervisor.login.clone();
+        let acl = acl::of(NIMBUSES, &supervisor, None);
+        let options = CreateMode::EphemeralSequential.with_acls(Acls::new(&acl));
+        let (_, sequence) =
+            store.client.create(&format!("{NIMBUSES}/n"), &encode(&candidate), &options).await?;
         let candidacy = format!("{NIMBUSES}/n{sequence}");
         // Listed afresh, so that no candidate who joined just ahead of this one is overlooked.
         changed.extend(
             store.children(NIMBUSES).await?.iter().map(|name| format!("{NIMBUSES}/{name}")),
         );
         view.refresh(&store, changed).await?;
-        let supervisor = self.credentials.supervisor.login.clone();
         *self.session.lock().await =
             Some(Session { store: store.clone(), view, candidacy, supervisor, term: None });
 

@@ -71,6 +71,7 @@ pub fn topology(session: &Session, id: &str, topology: &Topology) -> TopologyPag
             .flatten()
         {
             summary.emitted += task.emitted;
+            summary.executed += task.executed;
             summary.acked += task.acked;
             summary.failed += task.failed;
             summary.pending += task.pending;

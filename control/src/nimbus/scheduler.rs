@@ -165,6 +165,10 @@ impl<'a> Room<'a> {
         let (node, port) = (self.best_slot(job, &spread, |node| node != old.node))
             .or_else(|| self.best_slot(job, &spread, |_| or_port))
             .ok_or_else(|| self.shortage(job, 1))?;
+        // Whatever holds its port on one host, such as a Storm cluster, may hold it on all.
+        let other_port =
+            self.hosts[node].free_ports.iter().find(|&&free| or_port && free != old.address.port);
+        let port = other_port.copied().unwrap_or(port);
         let placed = self.placement(job, node, port, old.tasks.clone(), assignment.epoch);
         self.take(&placed);
         Ok(Placement { moves: old.moves + 1, ..placed })

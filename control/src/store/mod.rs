@@ -132,16 +132,9 @@ impl Store {
         Ok(names)
     }
 
-    /// Makes a node that belongs to this user, and returns its sequence number if the mode has one.
-    pub async fn create(
-        &self,
-        path: &str,
-        bytes: &[u8],
-        mode: CreateMode,
-    ) -> Result<String, Error> {
-        let (_, sequence) =
-            self.client.create(path, bytes, &mode.with_acls(Acls::new(&self.own_acl))).await?;
-        Ok(sequence.to_string())
+    /// Makes a node that belongs to this user.
+    async fn create(&self, path: &str, bytes: &[u8], mode: CreateMode) -> Result<(), Error> {
+        self.client.create(path, bytes, &mode.with_acls(Acls::new(&self.own_acl))).await.map(drop)
     }
 
     /// Writes a node of this user's, making it if need be.
@@ -169,7 +162,7 @@ impl Store {
     ) -> Result<()> {
         let directory = format!("{ERRORS}/{topology}/{}", escape(component));
         match self.create(&directory, &[], CreateMode::Persistent).await {
-            Ok(_) | Err(Error::NodeExists) => {}
+            Ok(()) | Err(Error::NodeExists) => {}
             Err(error) => return Err(error.into()),
         }
         self.create(&format!("{directory}/e"), &encode(report), CreateMode::PersistentSequential)

@@ -239,7 +239,6 @@ impl Keeper {
             sockets: self.workers.home(&id.topology).join("sockets"),
             ensemble: self.host.ensemble.clone(),
             beat_interval: self.host.settings.patience.beat_interval,
-            stop_grace: self.host.settings.patience.stop_grace,
         };
         self.workers.start(
             id,

@@ -1,0 +1,90 @@
+//! The two things that a cluster asks of a job's executable: to describe its topology to `squall
+//! submit`, and to be one of its workers.
+
+mod worker;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use squall_control::launch::{self, DESCRIBE_FLAG, Handover, Question, WORKER_FLAG};
+use squall_control::nodes::{Component, Shape};
+
+use crate::flags::RunFlags;
+use crate::{ComponentDescription, KEY_GROUPS, Result, Topology, anyhow};
+
+/// What a command line asks for, with the directory that holds the details.
+pub(crate) enum Request {
+    Describe(PathBuf),
+    Work(PathBuf),
+}
+
+impl Request {
+    pub fn of(arguments: &[OsString]) -> Option<Self> {
+        match arguments {
+            [_, flag, directory] if flag == DESCRIBE_FLAG => Some(Self::Describe(directory.into())),
+            [_, flag, directory] if flag == WORKER_FLAG => Some(Self::Work(directory.into())),
+            _ => None,
+        }
+    }
+
+    pub fn serve<A: clap::Args>(self, build: impl FnOnce(A) -> Result<Topology>) -> Result {
+        let build = |arguments: &[String]| {
+            let command_line = std::iter::once("job").chain(arguments.iter().map(String::as_str));
+            let (flags, own) =
+                RunFlags::parse_with::<A>(command_line).map_err(|usage| anyhow!("{usage}"))?;
+            crate::ensure!(
+                flags.time_limit.is_none() && !flags.dry_run,
+                "--for and --dry-run are for local runs"
+            );
+            let mut topology = build(own)?;
+            flags.apply(&mut topology);
+            crate::job::start_logging();
+            Ok(topology)
+        };
+        match self {
+            Self::Describe(directory) => describe(&directory, build),
+            Self::Work(directory) => worker::run(&directory, build),
+        }
+    }
+}
+
+fn describe(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) -> Result {
+    let Question { args, settings } = Question::read(directory)?;
+    let mut topology = build(&args)?;
+    for (key, value) in settings {
+        topology.set(key, value);
+    }
+    let plan = topology.plan()?;
+    let description = plan.description();
+    let component = |component: ComponentDescription| {
+        let is_keyed = component
+            .inputs
+            .iter()
+            .any(|input| matches!(&input.grouping[..], "fields" | "partial-key"));
+        Component {
+            name: component.name,
+            spout: component.is_spout,
+            tasks: component.tasks,
+            max_tasks: is_keyed.then_some(KEY_GROUPS),
+        }
+    };
+    let answer = launch::Description {
+        name: description.name,
+        shape: Shape {
+            workers: plan.workers(),
+            parallelism: description.components.into_iter().map(component).collect(),
+        },
+        settings: description
+            .settings
+            .iter()
+            .map(|(key, value)| (key.into(), value.clone()))
+            .collect(),
+        fingerprint: description.fingerprint,
+        message_timeout_secs: plan
+            .message_timeout()
+            .unwrap_or(plan.drain_timeout())
+            .as_secs()
+            .max(1),
+    };
+    answer.write(directory)
+}

@@ -1,0 +1,253 @@
+//! The life of a worker in a cluster: it joins the engine to the agent and the supervisor.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use squall_control::agent::{Agent, Order};
+use squall_control::launch::{Handover, Launch};
+use squall_control::nodes::{self, Beat, Status, TaskStats};
+use squall_control::process::{self, Heartbeat};
+use squall_control::tls::Tunnel;
+use tracing::{info, warn};
+
+use crate::{
+    Assignment, Context, Cores, Event, Gate, Metrics, Network, Peer, Plan, Result, Topology,
+    Worker, bail, ensure, keys,
+};
+
+/// How soon a worker that drains first looks whether it is done.
+const FIRST_LOOK: Duration = Duration::from_millis(5);
+
+enum Heard {
+    Order(Order),
+    Event(Event),
+}
+
+pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) -> Result {
+    let heartbeat = Heartbeat::claim(directory)?;
+    let outcome = work(Arc::new(Launch::read(directory)?), heartbeat, build);
+    // The supervisor would do this too, if it is there.
+    process::kill_own_family(directory);
+    outcome
+}
+
+fn work(
+    launch: Arc<Launch>,
+    heartbeat: Heartbeat,
+    build: impl FnOnce(&[String]) -> Result<Topology>,
+) -> Result {
+    let topology = &launch.duty.topology;
+    let plan = plan(&launch, build(&topology.job.args)?)?;
+    let (sender, heard) = channel();
+    let (orders, stops) = (sender.clone(), sender.clone());
+    let agent = Agent::start(launch.clone(), move |order| drop(orders.send(Heard::Order(order))))?;
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        signals
+            .forever()
+            .try_for_each(|_| stops.send(Heard::Order(Order::Leave("a signal says so"))))
+    });
+
+    let sockets = File::open(&launch.sockets)?;
+    let assignment = assignment(&launch, &plan, &sockets)?;
+    info!(
+        "worker {} of {} runs {} tasks on {:?}",
+        launch.index,
+        launch.id,
+        launch.placement().tasks.len(),
+        assignment.cores
+    );
+    let mut life = Life {
+        stuck_after: plan.message_timeout(),
+        paused: (!assignment.active).then(|| (topology.revision, Instant::now())),
+        worker: Worker::start(plan, assignment, move |event| {
+            drop(sender.send(Heard::Event(event)))
+        })?,
+        ready: false,
+        finished: false,
+        stuck: false,
+        launch,
+        heartbeat,
+        agent,
+    };
+    let reason = life.live(&heard)?;
+    info!("stopping: {reason}");
+    life.worker.close().map(drop)
+}
+
+/// The submitted topology, with the task counts of the assignment.
+fn plan(launch: &Launch, mut topology: Topology) -> Result<Arc<Plan>> {
+    const DIFFERENT: &str = "this worker built a different graph from the one that was submitted; \
+        a job must build the same one from the same arguments, on every host";
+    let (job, assignment) = (&launch.duty.topology.job, &launch.duty.assignment);
+    for (key, value) in &job.settings {
+        topology.set(key, value.clone());
+    }
+    topology.set(keys::WORKERS, assignment.workers.len());
+    for component in &assignment.parallelism {
+        topology.set_tasks(&component.name, component.tasks);
+    }
+    let plan = topology.plan().context(DIFFERENT)?;
+    ensure!(plan.description().fingerprint == job.fingerprint, DIFFERENT);
+    Ok(plan)
+}
+
+fn assignment(launch: &Launch, plan: &Plan, sockets: &File) -> Result<Assignment> {
+    let workers = &launch.duty.assignment.workers;
+    let mut placement = vec![0; plan.tasks().len()];
+    for (index, worker) in workers.iter().enumerate() {
+        worker.tasks.iter().for_each(|&task| placement[task as usize - 1] = index);
+    }
+    let executors =
+        plan.description().settings.get(keys::EXECUTORS)?.unwrap_or(launch.placement().cores);
+    let tunnel = launch.duty.credentials.tunnel.as_ref().map(Tunnel::new).transpose()?;
+    let gate = Gate {
+        listen: launch.placement().address.to_bind().to_string(),
+        realm: launch.id.clone(),
+        guard: tunnel.map(|tunnel| Arc::new(tunnel) as _),
+    };
+    let network = || Network {
+        directory: process::short_path(sockets),
+        peers: peers(launch, &launch.duty.assignment),
+        gate: Some(gate),
+    };
+    Ok(Assignment {
+        worker: launch.index,
+        placement,
+        cores: launch
+            .cores
+            .get(..executors)
+            .map_or(Cores::Shared(executors), |cores| Cores::Pinned(cores.into())),
+        active: launch.duty.topology.status == Status::Active,
+        network: (workers.len() > 1).then(network),
+    })
+}
+
+fn peers(launch: &Launch, assignment: &nodes::Assignment) -> Vec<Peer> {
+    let peer = |worker: &nodes::Placement| Peer {
+        incarnation: worker.incarnation,
+        address: (worker.node != launch.placement().node).then(|| worker.address.to_string()),
+    };
+    assignment.workers.iter().map(peer).collect()
+}
+
+struct Life {
+    launch: Arc<Launch>,
+    worker: Worker,
+    agent: Agent,
+    heartbeat: Heartbeat,
+    stuck_after: Option<Duration>,
+    /// The revision of the topology that keeps spouts paused, and since when it has.
+    paused: Option<(u64, Instant)>,
+    ready: bool,
+    finished: bool,
+    stuck: bool,
+}
+
+impl Life {
+    /// Beats and obeys until it has to leave, and returns why.
+    fn live(&mut self, heard: &Receiver<Heard>) -> Result<&'static str> {
+        let mut next_beat = Instant::now();
+        let mut reported = (false, None);
+        loop {
+            let metrics = self.worker.metrics();
+            let state = (self.ready, self.drained(&metrics));
+            // Commands wait for these two changes, so they do not wait for the next beat.
+            if state != reported || Instant::now() >= next_beat {
+                (reported, next_beat) = (state, Instant::now() + self.launch.beat_interval);
+                self.agent.beat(Beat {
+                    ready: state.0,
+                    drained: state.1,
+                    stats: stats(&metrics),
+                    ..Beat::default()
+                });
+                if !self.is_stuck(&metrics) {
+                    self.heartbeat.pulse()?;
+                }
+            }
+            let draining = self.paused.filter(|_| state.1.is_none());
+            let next_look =
+                draining.map_or(Duration::MAX, |(_, since)| FIRST_LOOK.max(since.elapsed() / 4));
+            let first = heard
+                .recv_timeout(next_look.min(next_beat.saturating_duration_since(Instant::now())));
+            for heard in first.into_iter().chain(heard.try_iter()) {
+                if let Some(reason) = self.hear(heard)? {
+                    return Ok(reason);
+                }
+            }
+        }
+    }
+
+    fn hear(&mut self, heard: Heard) -> Result<Option<&'static str>> {
+        match heard {
+            Heard::Order(Order::Run { active, revision, assignment }) => {
+                self.worker.set_peers(peers(&self.launch, &assignment));
+                self.paused = (!active).then(|| (revision, Instant::now()));
+                if active { self.worker.activate() } else { self.worker.deactivate() }
+            }
+            Heard::Order(Order::Leave(reason)) => return Ok(Some(reason)),
+            Heard::Event(Event::Replaced) => {
+                return Ok(Some("a peer says that this worker has been replaced"));
+            }
+            Heard::Event(Event::Fatal(error)) => bail!(error),
+            Heard::Event(Event::Error { component, error, .. }) => {
+                self.agent.record(&component, &error)
+            }
+            Heard::Event(Event::Ready) => self.ready = true,
+            Heard::Event(Event::Finished) => {
+                info!("the input has ended; this worker stays until the topology is killed");
+                self.finished = true;
+            }
+            Heard::Event(_) => {}
+        }
+        Ok(None)
+    }
+
+    fn drained(&self, metrics: &Metrics) -> Option<u64> {
+        let total = metrics.total();
+        self.paused
+            .filter(|_| self.finished || (!total.active && total.pending == 0))
+            .map(|(revision, _)| revision)
+    }
+
+    /// A call cannot be interrupted, so the cure for a stuck bolt is to let the heartbeat go stale.
+    fn is_stuck(&mut self, metrics: &Metrics) -> bool {
+        let limit = self.stuck_after.filter(|_| self.ready).unwrap_or(Duration::MAX);
+        let stuck = metrics.tasks.iter().find(|task| !task.is_spout && task.in_call > limit);
+        if let Some(task) = stuck.filter(|_| !self.stuck) {
+            let error = format!(
+                "task {} is stuck in one call for longer than the message timeout of {limit:?}",
+                task.id
+            );
+            warn!("{}: {error}", task.component);
+            self.agent.record(&task.component, &error);
+        }
+        self.stuck = stuck.is_some();
+        self.stuck
+    }
+}
+
+fn stats(metrics: &Metrics) -> BTreeMap<String, Vec<TaskStats>> {
+    let mut stats = BTreeMap::<_, Vec<_>>::new();
+    for task in &metrics.tasks {
+        let (counters, micros) =
+            (task.counters, |share| task.latency.quantile(share).as_micros() as u64);
+        stats.entry(task.component.clone()).or_default().push(TaskStats {
+            task: task.id.into(),
+            emitted: counters.emitted,
+            executed: counters.executed,
+            acked: counters.acked,
+            failed: if task.is_spout { counters.failed } else { counters.errors },
+            pending: counters.pending,
+            p50_us: micros(0.5),
+            p99_us: micros(0.99),
+        });
+    }
+    stats
+}

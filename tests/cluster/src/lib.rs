@@ -1,0 +1,48 @@
+//! Real clusters to break.
+//!
+//! A [`Rig`] runs ZooKeeper and the `squall` daemons as processes, and on them the job `numbers`, whose
+//! sink writes down every number it gets. The [`drills`] each cause one fault, check that every number
+//! still arrives, and return a time. The tests run them for the checks, and `squall-bench recovery` for
+//! the times. Everything panics when something is wrong, and the rig then prints the logs.
+
+mod arrivals;
+pub mod drills;
+mod network;
+mod rig;
+
+use std::time::{Duration, Instant};
+
+pub use rustix::process::Signal;
+
+pub use crate::arrivals::Arrivals;
+pub use crate::rig::{Daemon, Rig, binary};
+
+/// Waits for `check` to give something. The limit is for a busy machine, and says nothing about speed.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(began.elapsed() < Duration::from_secs(45), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Waits for `check` to hold.
+#[track_caller]
+pub fn until(what: &str, mut check: impl FnMut() -> bool) {
+    eventually(what, || check().then_some(()));
+}
+
+/// Signals a process of the rig's.
+pub fn signal(pid: u32, signal: Signal) {
+    let pid = rustix::process::Pid::from_raw(pid as i32).expect("a pid is not 0");
+    rustix::process::kill_process(pid, signal).expect("the process exists");
+}
+
+/// Whether a process exists and is more than a zombie.
+pub fn is_alive(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

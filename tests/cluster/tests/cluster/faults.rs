@@ -1,0 +1,109 @@
+//! Any one thing may fail, and every number arrives.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use squall_drills::drills::{self, ALL_TIMEOUTS, assert_undisturbed, begin};
+use squall_drills::{Daemon, Rig, Signal, is_alive, signal, until};
+
+fn rig() -> Rig {
+    Rig::on_loopback(3, "")
+}
+
+#[test]
+fn a_killed_worker_is_restarted() {
+    drills::kill_worker(&mut rig());
+}
+
+#[test]
+fn a_frozen_worker_is_replaced_exactly_once() {
+    drills::freeze_worker(&mut rig());
+}
+
+#[test]
+fn a_lost_hosts_tasks_run_elsewhere() {
+    drills::lose_host(&mut rig());
+}
+
+#[test]
+fn a_cut_off_hosts_tasks_run_elsewhere_and_its_worker_exits() {
+    crate::across_hosts(3).as_mut().map(drills::cut_off_host);
+}
+
+#[test]
+fn a_restarted_supervisor_adopts_its_workers() {
+    drills::restart_supervisor(&mut rig());
+}
+
+#[test]
+fn a_standby_takes_over_and_moves_nothing() {
+    drills::kill_leader(&mut rig());
+}
+
+#[test]
+fn an_outage_of_zookeeper_moves_nothing() {
+    drills::stop_zookeeper(&mut rig());
+}
+
+#[test]
+fn a_nimbus_with_an_empty_disk_gets_its_artifacts_back() {
+    drills::wipe_nimbus(&mut rig());
+}
+
+#[test]
+fn a_slow_zookeeper_moves_nothing() {
+    let mut rig = rig();
+    let pids = begin(&mut rig);
+    for _ in 0..ALL_TIMEOUTS.as_secs() / 2 {
+        signal(rig.pid(Daemon::ZooKeeper), Signal::STOP);
+        sleep(Duration::from_secs(2));
+        signal(rig.pid(Daemon::ZooKeeper), Signal::CONT);
+        sleep(Duration::from_millis(200));
+    }
+    assert_undisturbed(&mut rig, &pids);
+}
+
+#[test]
+fn a_leader_that_wakes_up_deposed_changes_nothing() {
+    let mut rig = rig();
+    let pids = begin(&mut rig);
+    drills::start_standby(&mut rig);
+    let [first, second] = [0, 1].map(|number| rig.nimbus(number).port);
+    signal(rig.pid(Daemon::Nimbus(0)), Signal::STOP);
+    until("the standby leads", || rig.nimbus_ports() == [second]);
+    signal(rig.pid(Daemon::Nimbus(0)), Signal::CONT);
+    until("the old leader stands behind it", || rig.nimbus_ports() == [second, first]);
+    assert_undisturbed(&mut rig, &pids);
+    // A client that knows only the one that does not lead is sent on.
+    rig.squall(&["kill", "numbers", &format!("-cnimbus.seeds=[\"{}\"]", rig.nimbus(0))]);
+}
+
+#[test]
+fn a_worker_is_restarted_while_zookeeper_and_nimbus_are_down() {
+    let mut rig = rig();
+    let pids = begin(&mut rig);
+    let supervisor = Daemon::Supervisor(rig.host_of(&rig.workers()[0]));
+    [Daemon::ZooKeeper, Daemon::Nimbus(0), supervisor]
+        .into_iter()
+        .for_each(|daemon| rig.kill(daemon));
+    signal(pids[0], Signal::KILL);
+    rig.start(supervisor);
+    rig.arrivals.flow();
+}
+
+#[test]
+fn a_worker_that_keeps_dying_moves_and_its_peer_follows_without_a_restart() {
+    let mut rig = rig();
+    let peer = begin(&mut rig)[0];
+    // Every third death moves it, so it comes back on the same port, on other ports and on other hosts.
+    for death in 1..=9 {
+        let victim = rig.workers().remove(1);
+        signal(victim.pid.unwrap(), Signal::KILL);
+        until("it is dead", || !is_alive(victim.pid.unwrap()));
+        if death % 3 == 0 {
+            until("it has moved", || rig.workers()[1].host != victim.host);
+        }
+        rig.arrivals.flow();
+    }
+    assert_eq!(rig.pids()[0], peer);
+}

@@ -1,0 +1,155 @@
+//! What a supervisor does for its host.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use squall_control::api::Errors;
+use squall_drills::{Daemon, Rig, Signal, is_alive, signal, until};
+
+const SUPERVISOR: Daemon = Daemon::Supervisor(1);
+
+fn files_in(directory: &Path) -> Vec<PathBuf> {
+    let paths = directory.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+fn strays(rig: &Rig) -> Vec<u32> {
+    let pids: Vec<_> = fs::read_to_string(rig.path("strays"))
+        .unwrap()
+        .lines()
+        .map(|pid| pid.parse().unwrap())
+        .collect();
+    assert!(pids.len() == 4 && pids.iter().copied().all(is_alive));
+    pids
+}
+
+#[test]
+fn nothing_outlives_its_topology() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&["--workers", "2"], &["--strays"]);
+    let (workers, strays) = (rig.pids(), strays(&rig));
+    // This one cannot clear up after itself.
+    signal(workers[1], Signal::STOP);
+    rig.squall(&["kill", "numbers", "-w", "0"]);
+    until("every process is gone", || !workers.iter().chain(&strays).copied().any(is_alive));
+    let home = rig.local_dir(SUPERVISOR).join("supervisor");
+    until("its files are gone", || {
+        ["artifacts", "topologies"].iter().all(|folder| files_in(&home.join(folder)).is_empty())
+    });
+}
+
+#[test]
+fn nothing_outlives_its_topology_without_a_supervisor_either() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&[], &["--strays"]);
+    let processes = [rig.pids(), strays(&rig)].concat();
+    rig.kill(SUPERVISOR);
+    rig.squall(&["kill", "numbers"]);
+    until("every process is gone", || !processes.iter().copied().any(is_alive));
+}
+
+#[test]
+fn it_starts_whatever_has_happened_to_its_files() {
+    // Some of this damage costs the worker its life, which is no reason to move it here.
+    let mut rig = Rig::on_loopback(1, "blacklist.scheduler.tolerance.count: 100");
+    rig.submit(&[], &[]);
+    let home = rig.local_dir(SUPERVISOR).join("supervisor");
+    let truncate = |path: &Path| fs::write(path, "").unwrap();
+    let zero = |path: &Path| fs::write(path, [0; 300]).unwrap();
+    let delete = |path: &Path| fs::remove_file(path).unwrap();
+    for damage in [truncate, zero, delete] {
+        for name in ["assignments.json", "launch.json", "heartbeat"] {
+            let before = rig.pids();
+            rig.kill(SUPERVISOR);
+            let logged = rig.log(SUPERVISOR).len();
+            let file = files_in(&home).into_iter().find(|path| path.ends_with(name)).unwrap();
+            damage(&file);
+            // What a heartbeat file holds does not matter, only that it is there.
+            let (matters, is_fatal) =
+                (name != "heartbeat" || !file.exists(), name == "heartbeat" && !file.exists());
+            rig.start(SUPERVISOR);
+            until("it has looked at its files", || {
+                rig.log(SUPERVISOR)[logged..].contains(if matters { name } else { "adopted" })
+            });
+            until("it has its assignments again", || {
+                fs::read(home.join("assignments.json")).is_ok_and(|json| json.starts_with(b"{"))
+            });
+            rig.arrivals.flow();
+            until("only a lost heartbeat costs a restart", || (rig.pids() != before) == is_fatal);
+        }
+    }
+}
+
+#[test]
+fn a_damaged_artifact_is_fetched_again() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&[], &[]);
+    let worker = rig.pids()[0];
+    rig.kill(SUPERVISOR);
+    signal(worker, Signal::KILL);
+    let artifact = files_in(&rig.local_dir(SUPERVISOR).join("supervisor/artifacts")).remove(0);
+    fs::remove_file(&artifact).and_then(|()| fs::write(&artifact, "half")).unwrap();
+    rig.start(SUPERVISOR);
+    rig.arrivals.flow();
+    assert!(rig.log(SUPERVISOR).contains(&format!("{} is damaged", artifact.display())));
+}
+
+#[test]
+fn a_worker_with_a_stuck_bolt_is_restarted() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&["-c", "topology.message.timeout.secs=2"], &[]);
+    let stuck = rig.pids()[0];
+    fs::write(rig.path("hang"), "").unwrap();
+    until("the worker is killed", || !is_alive(stuck));
+    rig.arrivals.flow();
+    let errors = rig.squall(&["errors", "numbers"]);
+    assert!(errors.contains("the relay") && errors.contains("stuck"), "{errors}");
+}
+
+#[test]
+fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
+    let rig = Rig::on_loopback(1, "logviewer.max.per.worker.logs.size.mb: 1");
+    let replay_fast = "-ctopology.replay.max.backoff.secs=0.01";
+    rig.submitting(&["--workers", "3", replay_fast], &["--complain"], |arguments| {
+        rig.squall(arguments)
+    });
+    until("many times the limit has been logged", || rig.status().components[0].failed > 8000);
+    let errors = || {
+        rig.report::<Errors>(&["get-errors", "numbers"])
+            .unwrap()
+            .component_errors
+            .remove("the relay")
+            .unwrap()
+    };
+    let first = errors()[0].error_time;
+    until("later errors have pushed out earlier ones", || errors()[0].error_time > first + 5);
+    assert_eq!(errors().len(), 10);
+    assert!(rig.squall(&["errors", "numbers"]).contains("is \\u{1b}[31mrefused"));
+
+    // A log is trimmed some moments after it passes its limit, so measure with the writers stopped.
+    rig.pids().into_iter().for_each(|pid| signal(pid, Signal::STOP));
+    let logs = rig.local_dir(SUPERVISOR).join("supervisor/logs");
+    until("every file is within its half of the limit", || {
+        files_in(&logs).iter().all(|log| log.metadata().unwrap().len() <= 1 << 19)
+    });
+    assert!(files_in(&logs).len() <= 6);
+}
+
+#[test]
+fn workers_get_their_own_cores_and_share_when_those_run_out() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&["--workers", "2"], &[]);
+    let own: Vec<_> =
+        squall_control::supervisor::available_cores().unwrap().into_iter().take(1).collect();
+    let workers = rig.workers();
+    assert_eq!([&workers[0].cores, &workers[1].cores], [&Some(own.clone()), &Some(Vec::new())]);
+    assert!(
+        rig.log(SUPERVISOR).contains("shares cores")
+            && rig.squall(&["status", "numbers"]).contains("shared")
+    );
+    let threads = fs::read_dir(format!("/proc/{}/task", workers[0].pid.unwrap())).unwrap();
+    let statuses: String = threads
+        .flat_map(|thread| fs::read_to_string(thread.unwrap().path().join("status")))
+        .collect();
+    assert!(own.iter().all(|core| statuses.contains(&format!("Cpus_allowed_list:\t{core}\n"))));
+}
