@@ -19,6 +19,7 @@ use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, getpid, kill_p
 pub const FAMILY_VARIABLE: &str = "SQUALL_WORKER_DIR";
 
 const HEARTBEAT: &str = "heartbeat";
+const DISMISSED: &str = "dismissed";
 
 /// A worker's end of the heartbeat file.
 pub struct Heartbeat(File);
@@ -43,6 +44,17 @@ impl Heartbeat {
         );
         Ok(self.0.set_modified(SystemTime::now())?)
     }
+}
+
+/// Tells the supervisor not to start the worker of `directory` again. A supervisor that is cut off from
+/// ZooKeeper has no other way to learn that.
+pub fn mark_dismissed(directory: &Path) {
+    let _ = File::create(directory.join(DISMISSED));
+}
+
+/// Whether the worker of `directory` has left for good.
+pub fn is_dismissed(directory: &Path) -> bool {
+    directory.join(DISMISSED).exists()
 }
 
 /// What a supervisor sees of a heartbeat file.

@@ -27,32 +27,38 @@ const FIRST_LOOK: Duration = Duration::from_millis(5);
 enum Heard {
     Order(Order),
     Event(Event),
+    Signal,
+}
+
+/// Why a worker stops without having failed.
+enum End {
+    /// For good, for this reason.
+    Dismissed(&'static str),
+    /// Its supervisor starts it again if it is still wanted.
+    Signalled,
 }
 
 pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) -> Result {
     let heartbeat = Heartbeat::claim(directory)?;
-    let outcome = work(Arc::new(Launch::read(directory)?), heartbeat, build);
+    let outcome = work(directory, heartbeat, build);
     // The supervisor would do this too, if it is there.
     process::kill_own_family(directory);
     outcome
 }
 
 fn work(
-    launch: Arc<Launch>,
+    directory: &Path,
     heartbeat: Heartbeat,
     build: impl FnOnce(&[String]) -> Result<Topology>,
 ) -> Result {
+    let launch = Arc::new(Launch::read(directory)?);
     let topology = &launch.duty.topology;
     let plan = plan(&launch, build(&topology.job.args)?)?;
     let (sender, heard) = channel();
     let (orders, stops) = (sender.clone(), sender.clone());
     let agent = Agent::start(launch.clone(), move |order| drop(orders.send(Heard::Order(order))))?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    std::thread::spawn(move || {
-        signals
-            .forever()
-            .try_for_each(|_| stops.send(Heard::Order(Order::Leave("a signal says so"))))
-    });
+    std::thread::spawn(move || signals.forever().try_for_each(|_| stops.send(Heard::Signal)));
 
     let sockets = File::open(&launch.sockets)?;
     let assignment = assignment(&launch, &plan, &sockets)?;
@@ -76,8 +82,13 @@ fn work(
         heartbeat,
         agent,
     };
-    let reason = life.live(&heard)?;
-    info!("stopping: {reason}");
+    match life.live(&heard)? {
+        End::Signalled => info!("stopping on a signal"),
+        End::Dismissed(reason) => {
+            info!("stopping: {reason}");
+            process::mark_dismissed(directory);
+        }
+    }
     life.worker.close().map(drop)
 }
 
@@ -152,7 +163,7 @@ struct Life {
 
 impl Life {
     /// Beats and obeys until it has to leave, and returns why.
-    fn live(&mut self, heard: &Receiver<Heard>) -> Result<&'static str> {
+    fn live(&mut self, heard: &Receiver<Heard>) -> Result<End> {
         let mut next_beat = Instant::now();
         let mut reported = (false, None);
         loop {
@@ -177,23 +188,24 @@ impl Life {
             let first = heard
                 .recv_timeout(next_look.min(next_beat.saturating_duration_since(Instant::now())));
             for heard in first.into_iter().chain(heard.try_iter()) {
-                if let Some(reason) = self.hear(heard)? {
-                    return Ok(reason);
+                if let Some(end) = self.hear(heard)? {
+                    return Ok(end);
                 }
             }
         }
     }
 
-    fn hear(&mut self, heard: Heard) -> Result<Option<&'static str>> {
+    fn hear(&mut self, heard: Heard) -> Result<Option<End>> {
         match heard {
             Heard::Order(Order::Run { active, revision, assignment }) => {
                 self.worker.set_peers(peers(&self.launch, &assignment));
                 self.paused = (!active).then(|| (revision, Instant::now()));
                 if active { self.worker.activate() } else { self.worker.deactivate() }
             }
-            Heard::Order(Order::Leave(reason)) => return Ok(Some(reason)),
+            Heard::Order(Order::Leave(reason)) => return Ok(Some(End::Dismissed(reason))),
+            Heard::Signal => return Ok(Some(End::Signalled)),
             Heard::Event(Event::Replaced) => {
-                return Ok(Some("a peer says that this worker has been replaced"));
+                return Ok(Some(End::Dismissed("a peer knows of its replacement")));
             }
             Heard::Event(Event::Fatal(error)) => bail!(error),
             Heard::Event(Event::Error { component, error, .. }) => {

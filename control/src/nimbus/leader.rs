@@ -1,11 +1,11 @@
 //! A term of leadership: carries decisions to ZooKeeper, fenced.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 use tracing::{info, warn};
-use zookeeper_client::{Acls, CreateMode, MultiWriter};
+use zookeeper_client::{Acls, CreateMode, MultiWriteError, MultiWriter};
 
 use super::reconcile::{Decision, Reconciler, Write};
 use crate::nodes::{Login, Topology, WorkerCredentials, encode, unix_now};
@@ -15,7 +15,8 @@ use crate::store::{ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, STORMS, Store, View,
 
 /// One connection of a nimbus, and what it has read on it.
 pub struct Session {
-    pub store: Arc<Store>,
+    /// Weak, so that the connection and the candidacy end when the driver gives them up.
+    pub store: Weak<Store>,
     pub view: View,
     /// This nimbus's node in the election.
     pub candidacy: String,
@@ -33,8 +34,17 @@ pub struct Term {
 }
 
 impl Session {
+    /// The connection, while it stands.
+    pub fn store(&self) -> Result<Arc<Store>> {
+        self.store
+            .upgrade()
+            .filter(|store| store.is_connected())
+            .context("lost the connection to ZooKeeper")
+    }
+
     /// Decides and acts, if this nimbus is first in the election.
     pub async fn lead(&mut self, patience: Patience) -> Result<()> {
+        let store = self.store()?;
         let own = self.candidacy.rsplit('/').next().unwrap_or_default();
         anyhow::ensure!(
             self.view.nimbuses.contains_key(own),
@@ -59,14 +69,25 @@ impl Session {
         });
         let decisions = term.reconciler.step(&self.view, term.stopwatch.look(), unix_now());
         if std::mem::take(&mut term.untidy)
-            && let Err(error) = tidy(&self.store).await
+            && let Err(error) = tidy(&store).await
         {
             // A worker on its way out can still add a node.
             warn!("{error:#}; trying again");
             term.untidy = true;
         }
         for decision in decisions {
-            self.commit(decision).await?;
+            match self.commit(decision).await {
+                // The fence held, and one topology's nodes are amiss. That must not hold up the others.
+                Err(error)
+                    if matches!(
+                        error.downcast_ref(),
+                        Some(MultiWriteError::OperationFailed { index: 1.., .. })
+                    ) =>
+                {
+                    warn!("{error:#}")
+                }
+                outcome => outcome?,
+            }
         }
         Ok(())
     }
@@ -97,8 +118,12 @@ impl Session {
 
     /// An id in Storm's form: the name, a count of submissions, and the time.
     pub async fn new_id(&self, topology: &Topology) -> Result<String> {
-        let storms =
-            self.store.client.check_stat(STORMS).await?.context("the cluster's tree is missing")?;
+        let storms = self
+            .store()?
+            .client
+            .check_stat(STORMS)
+            .await?
+            .context("the cluster's tree is missing")?;
         // Each creation and each deletion counts once in `cversion`.
         let submitted = (storms.cversion + storms.num_children) / 2;
         Ok(format!("{}-{}-{}", topology.name, submitted + 1, topology.launched_at))
@@ -110,7 +135,7 @@ impl Session {
         topology: &Topology,
         credentials: &WorkerCredentials,
     ) -> Result<()> {
-        let store = self.store.clone();
+        let store = self.store()?;
         let mut transaction = self.fenced(&store)?;
         let nodes = [
             (CREDENTIALS, encode(credentials)),
@@ -129,7 +154,7 @@ impl Session {
     }
 
     pub async fn commit(&mut self, decision: Decision) -> Result<()> {
-        let store = self.store.clone();
+        let store = self.store()?;
         let mut transaction = self.fenced(&store)?;
         let (mut changed, mut deleted) = (Vec::new(), Vec::new());
         for write in &decision.writes {

@@ -78,8 +78,6 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
 impl Nimbus {
     /// Stands for election on one connection, and leads when it is first.
     async fn stand(&self, store: Arc<Store>) -> Result<Infallible> {
-        // Dropping the last session closes it, which takes this nimbus out of the old election at once.
-        *self.session.lock().await = None;
         let roots = [STORMS, ASSIGNMENTS, CREDENTIALS, SUPERVISORS, NIMBUSES, BEATS];
         let (mut watch, mut view) = Watch::open(&store, &roots).await?;
         // This process has the port, so a candidate with its address is an earlier life of it.
@@ -104,8 +102,13 @@ impl Nimbus {
             store.children(NIMBUSES).await?.iter().map(|name| format!("{NIMBUSES}/{name}")),
         );
         view.refresh(&store, changed).await?;
-        *self.session.lock().await =
-            Some(Session { store: store.clone(), view, candidacy, supervisor, term: None });
+        *self.session.lock().await = Some(Session {
+            store: Arc::downgrade(&store),
+            view,
+            candidacy,
+            supervisor,
+            term: None,
+        });
 
         let work = async {
             let mut changes = BTreeSet::new();
@@ -128,7 +131,7 @@ impl Nimbus {
     /// The session, if this nimbus leads in it.
     async fn leading(&self) -> Result<MappedMutexGuard<'_, Session>, Refusal> {
         let connected = MutexGuard::try_map(self.session.lock().await, |session| {
-            session.as_mut().filter(|session| session.store.is_connected())
+            session.as_mut().filter(|session| session.store().is_ok())
         });
         let session = connected.map_err(|_| Refusal::not_leading(None))?;
         match session.term {

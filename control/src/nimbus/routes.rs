@@ -78,7 +78,7 @@ async fn errors(State(nimbus): Shared, Path(id): Path<String>) -> Reply<Errors> 
     let (store, id, name) = {
         let session = nimbus.leading().await?;
         let (id, topology) = commands::find(&session.view, &id)?;
-        (session.store.clone(), id.clone(), topology.name.clone())
+        (session.store()?, id.clone(), topology.name.clone())
     };
     Ok(Json(pages::errors(name, store.errors(&id).await?)))
 }

@@ -1,7 +1,7 @@
 //! Drives the reconciler: fetches what workers need, and starts and stops them. It works from the last
 //! orders it has, whether or not ZooKeeper is there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,6 +46,8 @@ pub struct Keeper {
     preparations: BTreeMap<String, Preparation>,
     fetches: FuturesUnordered<LocalBoxFuture<'static, (String, Result<()>)>>,
     last_deaths: BTreeMap<WorkerId, String>,
+    /// Workers that the orders still name, but that know better.
+    dismissed: BTreeSet<WorkerId>,
 }
 
 impl Keeper {
@@ -65,6 +67,7 @@ impl Keeper {
             preparations: BTreeMap::new(),
             fetches: FuturesUnordered::new(),
             last_deaths: BTreeMap::new(),
+            dismissed: BTreeSet::new(),
             workers,
             host,
         }
@@ -116,8 +119,10 @@ impl Keeper {
     fn step(&mut self, account: &watch::Sender<Vec<Supervised>>) -> bool {
         let now = self.stopwatch.look();
         self.prepare();
-        let wanted = self.wanted(now);
+        let mut wanted = self.wanted(now);
         let seen = self.workers.observe();
+        self.dismissed.extend(self.workers.dismissed().cloned());
+        self.dismissed.retain(|id| wanted.remove(id).is_some());
         let orders = self.orders.as_ref();
         let unknown =
             |topology: &str| orders.is_none_or(|orders| orders.obscure.contains(topology));

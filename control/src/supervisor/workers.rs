@@ -22,7 +22,7 @@ use super::reconcile::Seen;
 use crate::disk;
 use crate::launch::{Handover, Launch, WORKER_FLAG};
 use crate::nodes::WorkerId;
-use crate::process::{FAMILY_VARIABLE, kill_family, vitals};
+use crate::process::{FAMILY_VARIABLE, is_dismissed, kill_family, vitals};
 
 #[derive(Default)]
 struct Process {
@@ -103,6 +103,11 @@ impl Workers {
             );
         }
         seen
+    }
+
+    /// Those that know themselves to be replaced or removed.
+    pub fn dismissed(&self) -> impl Iterator<Item = &WorkerId> {
+        self.processes.keys().filter(|id| is_dismissed(&self.directory(id)))
     }
 
     /// Starts a worker. If that fails, it is seen dead with the error as its fate.

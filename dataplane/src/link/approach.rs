@@ -29,23 +29,28 @@ impl Approach {
         let path = |(a, a_life), (b, b_life)| format!("{a}.{a_life}-{b}.{b_life}");
         let ours = self.network.directory.join(path(me, other));
 
-        let wire = match &peer.address {
+        let address = match &peer.address {
             None if me < other => return Connection::accept(&ours, || Ok(())).await,
             None => {
                 return Connection::connect(&self.network.directory.join(path(other, me))).await;
             }
-            Some(_) if me < other => loop {
-                match self.call.take() {
-                    Some((incarnation, wire)) if incarnation == peer.incarnation => break wire,
-                    _ => self.next_call().await,
-                }
-            },
-            Some(address) => {
-                let gate = self.network.gate.as_ref().context("this worker has no gate")?;
-                gate.dial(shared, address, me, other).await?
-            }
+            Some(address) => address,
         };
-        Connection::over(wire, &ours).await
+        let gate = self.network.gate.clone().context("this worker has no gate")?;
+        if me > other {
+            return Connection::over(gate.dial(shared, address, me, other).await?, &ours).await;
+        }
+        loop {
+            match self.call.take() {
+                Some((incarnation, wire)) if incarnation == peer.incarnation => {
+                    return Connection::over(wire, &ours).await;
+                }
+                _ => tokio::select! {
+                    () = self.next_call() => {}
+                    () = gate.ask_if_replaced(shared, address, me, other.0) => {}
+                },
+            }
+        }
     }
 
     /// A peer calls again only if its end of the last connection is gone.

@@ -22,6 +22,8 @@ use crate::{Event, Result, os};
 
 /// A connection that has been silent for this long, though asked, is broken.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a worker waits for a call before it wonders why none comes.
+const UNCALLED: Duration = Duration::from_secs(2);
 /// Keeps strangers from using up the worker's descriptors.
 const MOST_HANDSHAKES: usize = 256;
 
@@ -85,6 +87,19 @@ impl Gate {
             }
             _ => bail!("{address} does not expect this worker"),
         }
+    }
+
+    /// Waits a while, and then asks a peer that does not call whether it knows a later `me`.
+    pub(super) async fn ask_if_replaced(
+        &self,
+        shared: &Shared,
+        address: &str,
+        me: Who,
+        peer: usize,
+    ) {
+        sleep(UNCALLED).await;
+        // Nobody has this incarnation, so the call is never taken for a link.
+        let _ = self.dial(shared, address, me, (peer, u64::MAX)).await;
     }
 
     fn realm(&self) -> u64 {

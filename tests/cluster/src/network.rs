@@ -53,6 +53,11 @@ impl Network {
             if connected { "master eth0" } else { "nomaster" }
         ));
     }
+
+    /// Cuts a host off from host 0 alone.
+    pub fn hide_hub_from(&self, host: usize) {
+        ip(&format!("-n {} route add blackhole {}", self.namespace(host), Self::address(0)));
+    }
 }
 
 impl Drop for Network {

@@ -134,6 +134,11 @@ impl Rig {
             .set_connected(host, connected);
     }
 
+    /// Cuts a host off from ZooKeeper and nimbus, but not from the other workers.
+    pub fn cut_off_from_control(&self, host: usize) {
+        self.network.as_ref().expect("only separate hosts can be cut off").hide_hub_from(host);
+    }
+
     /// A command that runs on a host, and knows the cluster.
     pub fn command(&self, host: usize, program: impl AsRef<OsStr>) -> Command {
         let mut command =

@@ -31,6 +31,22 @@ fn a_cut_off_hosts_tasks_run_elsewhere_and_its_worker_exits() {
 }
 
 #[test]
+fn a_replaced_worker_that_cannot_reach_zookeeper_learns_it_from_its_peer() {
+    // The first worker waits for calls, and the second makes them.
+    for index in [0, 1] {
+        let Some(mut rig) = crate::across_hosts(3) else { return };
+        let replaced = begin(&mut rig)[index];
+        let host = rig.host_of(&rig.workers()[index]);
+        rig.cut_off_from_control(host);
+        until("it exits", || !is_alive(replaced));
+        rig.arrivals.flow();
+        let log = || rig.log(Daemon::Supervisor(host));
+        until("its supervisor lets it go", || log().contains("is gone"));
+        assert_eq!(log().matches("started the worker").count(), 1);
+    }
+}
+
+#[test]
 fn a_restarted_supervisor_adopts_its_workers() {
     drills::restart_supervisor(&mut rig());
 }

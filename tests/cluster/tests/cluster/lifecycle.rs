@@ -81,6 +81,19 @@ fn rebalance_changes_workers_and_tasks_in_both_directions() {
 }
 
 #[test]
+fn a_rebalance_takes_workers_off_a_host_whose_supervisor_was_stopped() {
+    let mut rig = Rig::on_loopback(2, "");
+    rig.submit(&["--workers", "2"], &[]);
+    let before = rig.pids();
+    rig.kill(Daemon::Supervisor(rig.host_of(&rig.workers()[1])));
+    rig.await_supervisors(1);
+    rig.squall(&["rebalance", "numbers", "-w", A_DAY]);
+    rig.arrivals.flow();
+    until("the worker there exits", || !is_alive(before[1]));
+    assert_eq!(rig.pids()[0], before[0]);
+}
+
+#[test]
 fn replace_swaps_builds_and_keeps_the_old_one_if_the_new_cannot_start() {
     let mut rig = Rig::on_loopback(2, "");
     rig.submit(&["--workers", "2"], &[]);

@@ -7,19 +7,22 @@ mod lifecycle;
 mod supervision;
 mod zookeeper;
 
+use std::io::Write;
+
 use squall_drills::Rig;
 
-/// Separate hosts. Without the privilege for them a test is skipped, except in CI.
+/// Separate hosts, if this process may make them.
 fn across_hosts(supervisors: usize) -> Option<Rig> {
     let rig = Rig::across_hosts(supervisors);
     if rig.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "CI must be able to make network namespaces");
-        // Past the test harness, which hides what a passing test prints.
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            b"SKIPPED: making network namespaces needs root\n",
-        )
-        .unwrap();
+        skip("making network namespaces");
     }
     rig
+}
+
+/// Says that a test lacks a privilege. In CI that is a failure.
+fn skip(what: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{what} must be allowed in CI");
+    // Past the test harness, which hides what a passing test prints.
+    writeln!(std::io::stderr(), "SKIPPED: {what} needs root").unwrap();
 }
