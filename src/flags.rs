@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Args, Command, FromArgMatches};
+use clap::{Arg, Args, Command, FromArgMatches};
 use serde_json::Value;
 
 use crate::{Result, Settings, Topology, keys};
@@ -66,18 +66,16 @@ impl RunFlags {
 }
 
 fn clash(own: &Command) -> Option<String> {
-    let names = |command: &Command| -> Vec<String> {
-        let arguments = || command.get_arguments();
-        let longs = arguments().filter_map(|it| it.get_long_and_visible_aliases()).flatten();
-        let shorts = arguments().filter_map(|it| it.get_short());
-        longs
-            .map(|long| format!("--{long}"))
-            .chain(shorts.map(|short| format!("-{short}")))
-            .collect()
-    };
-    let mut taken = names(&RunFlags::augment_args(Command::new("job")));
+    let flags = RunFlags::augment_args(Command::new("job"));
+    let mut taken: Vec<_> = flags.get_arguments().flat_map(spellings).collect();
     taken.extend(RESERVED.map(|long| format!("--{long}")));
-    names(own).into_iter().find(|name| taken.contains(name))
+    own.get_arguments().flat_map(spellings).find(|name| taken.contains(name))
+}
+
+fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
+    let longs = flag.get_all_aliases().into_iter().flatten().chain(flag.get_long());
+    let shorts = flag.get_all_short_aliases().into_iter().flatten().chain(flag.get_short());
+    longs.map(|long| format!("--{long}")).chain(shorts.map(|short| format!("-{short}")))
 }
 
 fn seconds(text: &str) -> Result<Duration> {
