@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::mpsc::channel;
 use std::thread;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Notice;
@@ -67,9 +67,13 @@ impl Launch {
             self.clean_up();
             std::process::exit(1);
         });
-        let (stops, mut signals) = (sender.clone(), Signals::new([SIGINT, SIGTERM])?);
+        let (stops, mut signals) = (sender.clone(), Signals::new([SIGHUP, SIGINT, SIGTERM])?);
         thread::spawn(move || {
-            signals.forever().try_for_each(|_| stops.send(Heard::Notice(Notice::Stop)))
+            // A hang-up is the parent's to heed. If that dies of it, its workers must clean up.
+            signals
+                .forever()
+                .filter(|&signal| signal != SIGHUP)
+                .try_for_each(|_| stops.send(Heard::Notice(Notice::Stop)))
         });
 
         let mut topology = topology?;
