@@ -3,6 +3,7 @@ use std::io::{self, ErrorKind, Read};
 use memchr::memchr2;
 
 const READ_BYTES: usize = 64 << 10;
+const BOM: &[u8] = b"\xef\xbb\xbf";
 
 pub struct Line<'a> {
     pub bytes: &'a [u8],
@@ -10,7 +11,8 @@ pub struct Line<'a> {
     pub is_whole: bool,
 }
 
-/// Splits input into lines. After an error such as `WouldBlock` it goes on where it was.
+/// Splits input into lines, without its byte order mark. After an error such as `WouldBlock` it
+/// goes on where it was.
 pub struct Lines<R> {
     input: R,
     longest: usize,
@@ -64,16 +66,19 @@ impl<R: Read> Lines<R> {
             let found =
                 memchr2(b'\n', b'\r', &unread[self.searched..]).map(|it| it + self.searched);
             let length = found.unwrap_or(unread.len());
-            if found.is_none() && !self.is_skipping && length <= self.longest && !self.has_ended {
+            let mark = if self.position == 0 && unread.starts_with(BOM) { BOM.len() } else { 0 };
+            let is_whole = length - mark <= self.longest;
+            if found.is_none() && !self.is_skipping && is_whole && !self.has_ended {
                 self.searched = length;
                 self.fill()?;
                 continue;
             }
             self.follows_cr = unread.get(length) == Some(&b'\r');
             self.consume(length + usize::from(found.is_some()));
-            if !std::mem::replace(&mut self.is_skipping, found.is_none()) {
-                let bytes = &self.buffer[start..][..length.min(self.longest)];
-                return Ok(Some(Line { bytes, is_whole: length <= self.longest }));
+            let is_line = found.is_some() || length > mark;
+            if !std::mem::replace(&mut self.is_skipping, found.is_none()) && is_line {
+                let bytes = &self.buffer[start + mark..][..self.longest.min(length - mark)];
+                return Ok(Some(Line { bytes, is_whole }));
             }
         }
     }

@@ -12,7 +12,6 @@ use lines::{Line, Lines};
 use pipe::Pipe;
 
 const STANDARD_INPUT: &str = "-";
-const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Emits each line of a UTF-8 file, tracked and replayed until it is acked.
 ///
@@ -97,19 +96,16 @@ impl Spout for FileSpout {
     }
 
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
-        let Line { mut bytes, is_whole } = match self.lines.next_before(self.end) {
+        let Line { bytes, is_whole } = match self.lines.next_before(self.end) {
             Ok(Some(line)) => line,
             Ok(None) => return Ok(Next::End),
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(Next::Idle),
             Err(error) => bail!("cannot read {}: {error}", name(&self.path)),
         };
         self.lines_read += 1;
-        if self.lines_read == 1 && self.start == 0 {
-            // Its other lines could pass for UTF-8, with a NUL after each letter.
-            if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
-                bail!("{}:1: the file is UTF-16; save it as UTF-8", name(&self.path));
-            }
-            bytes = bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes);
+        // Its other lines could pass for UTF-8, with a NUL after each letter.
+        if let (0, 1, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) = (self.start, self.lines_read, bytes) {
+            bail!("{}:1: the file is UTF-16; save it as UTF-8", name(&self.path));
         }
         match str::from_utf8(bytes) {
             _ if !is_whole => {
