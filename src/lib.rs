@@ -16,6 +16,16 @@
 //! }
 //! ```
 //!
+//! Streams are typed, so wiring a bolt to the wrong one does not compile:
+//!
+//! ```compile_fail,E0308
+//! # use squall::prelude::*;
+//! let mut topology = Topology::new("mismatch");
+//! let numbers = topology.spout("numbers", || IterSpout::new(1..=10_u64));
+//! let words = || bolt_fn(|_: Input<String>, _: &mut Output<()>| Ok(()));
+//! topology.bolt("words", words).shuffle(&numbers);
+//! ```
+//!
 //! Start with [`Spout`], [`Bolt`] and [`Topology`]. [`main`] makes an executable of a topology,
 //! [`Topology::start`] embeds it in another program, and [`testing`] runs it in a test.
 

@@ -1,0 +1,86 @@
+//! In steady state a tuple costs no allocation. The allocator counts for the whole process, so
+//! this binary has one test.
+
+#[allow(dead_code)]
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use squall::prelude::*;
+
+use common::wait_until;
+
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+static ARRIVALS: AtomicU64 = AtomicU64::new(0);
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: passed on to the caller.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: passed on to the caller.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+#[derive(Tuple)]
+struct Word {
+    text: String,
+    places: Vec<u32>,
+}
+
+struct Lines;
+
+impl Spout for Lines {
+    type Out = String;
+    type Id = ();
+
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+        out.emit((), "so foul and fair a day I have not seen");
+        Ok(Next::More)
+    }
+}
+
+/// Structs from borrowed data, a keyed grouping, handles and forwarding.
+fn topology() -> Topology {
+    let mut topology = Topology::new("allocations");
+    let words =
+        topology.spout("lines", || Lines).flat_map("split", |line, out: &mut Output<Word>| {
+            line.split(' ').for_each(|text| out.emit(WordRef { text, places: [1, 2][..].into() }));
+            Ok(())
+        });
+    let hold = |word: Input<Word>, out: &mut Output<Word>| {
+        let held = word.hold(out);
+        out.anchored_to([&held]).emit(word);
+        out.ack(held);
+        Ok(())
+    };
+    let holder = topology.bolt("hold", move || bolt_fn(hold)).tasks(2);
+    holder.fields(&words, |word, key| key.of(word.text)).sink("count", |_| {
+        ARRIVALS.fetch_add(1, Relaxed);
+        Ok(())
+    });
+    topology
+}
+
+#[test]
+fn tuples_flow_without_allocations() -> Result {
+    let worker = topology().start()?;
+    // Pools grow at first, and by a little whenever a thread is held up for longer than before.
+    wait_until(|| {
+        let (allocations, arrivals) = (ALLOCATIONS.load(Relaxed), ARRIVALS.load(Relaxed));
+        wait_until(|| ARRIVALS.load(Relaxed) > arrivals + 100_000);
+        ALLOCATIONS.load(Relaxed) - allocations < 10
+    });
+    worker.stop().map(drop)
+}

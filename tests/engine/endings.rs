@@ -1,0 +1,181 @@
+//! How a run drains, finishes and stops.
+
+use std::ops::Range;
+
+use crate::kit::*;
+
+/// Holds every input until the drain, and then passes it on.
+fn batcher(topology: &mut Topology, name: &str) -> BoltNode<Probe> {
+    let held = Log::new();
+    let (bolt, _) = probe(topology, name, move |call, out| {
+        match call {
+            Call::Execute(n) => held.push((*n, n.hold(out))),
+            _ => held.take().into_iter().for_each(|(n, handle)| {
+                out.anchored_to([&handle]).emit(n);
+                out.ack(handle);
+            }),
+        }
+        Ok(())
+    });
+    bolt
+}
+
+#[test]
+fn a_drain_passes_down_a_chain_after_the_last_record_and_after_each_replay() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..10, Next::End);
+    let first = batcher(&mut topology, "first").shuffle(&numbers);
+    let mut tries = 0;
+    batcher(&mut topology, "second").shuffle(&first).sink("sink", move |n| {
+        tries += u64::from(n == 3);
+        ensure!(n != 3 || tries > 2, "not yet");
+        Ok(())
+    });
+    let total = simulate(topology)?.total();
+    assert_eq!((total.acked, total.failed, total.timed_out), (10, 2, 0));
+    Ok(())
+}
+
+#[test]
+fn a_deactivation_drains_but_does_not_finish() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..10, Next::Idle);
+    let held = batcher(&mut topology, "batcher").shuffle(&numbers);
+    let (bolt, calls) = probe(&mut topology, "bolt", |_, _| Ok(()));
+    bolt.shuffle(&held);
+    let mut run = settled(topology)?;
+    assert_eq!(run.metrics().total().pending, 10);
+    run.set_active(false);
+    run.settle()?;
+    assert_eq!((run.metrics().total().acked, calls.count("finish")), (10, 0));
+    Ok(())
+}
+
+#[test]
+fn finish_waits_until_nothing_is_pending() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..1, Next::End);
+    let (bolt, calls) = probe(&mut topology, "bolt", |_, _| Ok(()));
+    let (holder, handles) = holder(&mut topology, "holder");
+    bolt.shuffle(&numbers);
+    holder.shuffle(&numbers);
+    let run = settled(topology)?;
+    assert_eq!(calls.take(), ["prepare", "execute 0", "drain"]);
+    handles.take().remove(0).ack();
+    run.run()?;
+    assert_eq!(calls.take(), ["finish", "cleanup"]);
+    Ok(())
+}
+
+/// Emits a range in `finish`, as far as there is room at each call.
+struct Flood(Range<u64>, Log<()>);
+
+impl Bolt for Flood {
+    type In = u64;
+    type Out = u64;
+
+    fn execute(&mut self, _: Input<u64>, _: &mut Output<u64>) -> Result {
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Output<u64>) -> Result<Finish> {
+        self.1.push(());
+        assert!(out.has_room());
+        while out.has_room() {
+            let Some(n) = self.0.next() else { return Ok(Finish::Done) };
+            out.emit(n);
+        }
+        Ok(Finish::Again)
+    }
+}
+
+fn flood(topology: &mut Topology, count: u64) -> (BoltNode<Flood>, Log<()>) {
+    let ((numbers, _), (finishes, log)) = (numbers(topology, 0..1, Next::End), Log::pair());
+    (topology.bolt("flood", move || Flood(0..count, log.clone())).shuffle(&numbers), finishes)
+}
+
+#[test]
+fn a_large_finish_is_called_again_whenever_there_is_room() -> Result {
+    let mut topology = topology();
+    let (flood, finishes) = flood(&mut topology, 100_000);
+    let received = collect(&flood.map("pass", |n| n), "received");
+    simulate(topology)?;
+    assert!(received.take().into_iter().eq(0..100_000) && finishes.len() > 1);
+    Ok(())
+}
+
+#[test]
+fn losing_the_output_of_finish_fails_the_run_however_far_downstream() {
+    type Lose = fn(Input<u64>, &mut Output<()>) -> Result;
+    for lose in [(|_, _| bail!("no")) as Lose, |_, _| panic!("no"), |n, out| Ok(drop(n.hold(out)))]
+    {
+        let mut topology = topology();
+        let passed = flood(&mut topology, 1).0.map("pass", |n| n);
+        topology.bolt("loser", move || bolt_fn(lose)).shuffle(&passed);
+        assert_has(&error_of(topology), "`loser`: the output of `finish` was lost: ");
+    }
+}
+
+#[test]
+fn an_embedded_run_is_paused_resumed_measured_and_stopped() -> Result {
+    let mut topology = topology();
+    let (numbers, calls) = numbers(&mut topology, 0..u64::MAX, Next::End);
+    let (bolt, bolt_calls) = probe(&mut topology, "bolt", |_, _| Ok(()));
+    bolt.tasks(2).shuffle(&numbers);
+    let worker = topology.start()?;
+    let source = || worker.metrics().of("source");
+    wait_until(|| source().acked > 0);
+
+    worker.deactivate();
+    wait_until(|| matches!(source(), squall::Counters { active: false, pending: 0, .. }));
+    let paused = wait_until_steady(|| source().emitted);
+    worker.activate();
+    wait_until(|| source().acked > paused);
+
+    let total = worker.stop()?.total();
+    assert_eq!((total.acked, total.executed, total.partial), (total.emitted, total.emitted, false));
+    assert_eq!(["activate", "deactivate", "close"].map(|call| calls.count(call)), [2, 2, 1]);
+    assert_eq!(["finish", "cleanup"].map(|call| bolt_calls.count(call)), [2, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_stop_that_cannot_drain_fails_at_its_deadline_and_still_closes() -> Result {
+    let mut topology = topology();
+    topology.set(keys::DRAIN_TIMEOUT, 0.1);
+    let (numbers, calls) = numbers(&mut topology, 0..3, Next::Idle);
+    let (holder, handles) = holder(&mut topology, "holder");
+    holder.shuffle(&numbers);
+    let worker = topology.start()?;
+    wait_until(|| handles.len() == 3);
+    assert_eq!(
+        worker.stop().unwrap_err().to_string(),
+        "stopped unfinished after 100ms (topology.drain.timeout.secs), with 3 records pending"
+    );
+    assert_eq!(calls.count("close"), 1);
+    Ok(())
+}
+
+#[test]
+fn dropping_an_embedded_run_closes_its_tasks_without_finishing() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..1, Next::Idle);
+    let (bolt, calls) = probe(&mut topology, "bolt", |_, _| Ok(()));
+    bolt.shuffle(&numbers);
+    let worker = topology.start()?;
+    wait_until(|| calls.len() == 2);
+    drop(worker);
+    assert_eq!(calls.take(), ["prepare", "execute 0", "cleanup"]);
+    Ok(())
+}
+
+#[test]
+fn a_finite_input_that_is_stopped_early_is_partial() -> Result {
+    let mut topology = topology();
+    topology.spout("numbers", || IterSpout::new(0..u64::MAX)).sink("sink", |_| Ok(()));
+    let mut run = Simulation::new(topology)?;
+    run.advance(2 * MILLISECOND)?;
+    run.end_input();
+    assert!(run.run()?.total().partial);
+    Ok(())
+}

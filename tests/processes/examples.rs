@@ -1,0 +1,112 @@
+//! What the shipped examples print.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use crate::job::*;
+
+const LICENSE: &str = include_str!("../../LICENSE");
+
+fn counts(text: &str) -> String {
+    let mut counts = BTreeMap::<_, u64>::new();
+    text.split_ascii_whitespace().for_each(|word| *counts.entry(word).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| Reverse(*count));
+    counts.iter().map(|(word, count)| format!("{count}\t{word}\n")).collect()
+}
+
+fn file_of(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    file
+}
+
+fn wordcount(file: impl AsRef<std::path::Path>, workers: usize) -> Job {
+    Job::spawn(example("wordcount").arg(file.as_ref()).args(["--workers", &workers.to_string()]))
+}
+
+#[test]
+fn wordcount_is_exact_on_any_number_of_workers_from_a_file_or_standard_input() {
+    for text in [LICENSE.repeat(10), "one".into(), String::new()] {
+        for workers in [1, 2, 3, 8] {
+            assert_eq!(wordcount(&file_of(&text), workers).exits(0).out(), counts(&text));
+            assert_eq!(
+                wordcount("-", workers).write(&text).end_input().exits(0).out(),
+                counts(&text)
+            );
+        }
+    }
+}
+
+#[test]
+fn wordcount_prints_no_counts_for_input_that_it_cannot_read() {
+    let (latin1, folder) = (file_of(b"one\ntwo\nthree\ncaf\xe9\n"), tempfile::tempdir().unwrap());
+    for workers in [1, 2] {
+        for (path, complaint) in [
+            (latin1.path(), ":4: the line is not UTF-8 at byte 4"),
+            (&folder.path().join("missing"), ": No such file"),
+            (folder.path(), ": Is a directory"),
+        ] {
+            let mut job = wordcount(path, workers);
+            assert_has(&job.exits(1).err(), &format!("{}{complaint}", path.display()));
+            assert_eq!(job.out(), "");
+        }
+    }
+}
+
+#[test]
+fn wordcount_succeeds_when_its_reader_has_seen_enough() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = example("wordcount").arg("LICENSE").stdout(writer).stderr(Stdio::null()).status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+fn wordcount_never_presents_wrong_totals_as_a_success_when_a_worker_is_killed() {
+    let (text, mut random) = (LICENSE.repeat(50), seeded());
+    let (file, expected) = (file_of(&text), counts(&text));
+    for _ in 0..15 {
+        let mut job = wordcount(&file, 2);
+        let victim = job.worker(random.usize(..2), 0);
+        sleep(Duration::from_millis(random.u64(..200)));
+        victim.signal(SIGKILL);
+        match job.exit_code() {
+            Some(0) => assert_eq!(job.out(), expected),
+            Some(1) => assert_has(&job.err(), "`finish`"),
+            Some(3) => assert_has(&job.err(), "inexact, because a worker was lost"),
+            code => panic!("it exited with {code:?}"),
+        }
+    }
+}
+
+#[test]
+fn orders_settles_each_order_once() {
+    let line = |n: u64| match n % 4 {
+        0 => format!("order {n} is 50 cents short"),
+        _ => format!("order {n} of customer-{} is paid", n % 3),
+    };
+    for workers in ["1", "2"] {
+        let out = Job::spawn(example("orders").args(["--workers", workers])).exits(0).out();
+        let mut lines = Vec::from_iter(out.lines());
+        lines.sort_by_key(|line| line.split(' ').nth(1).unwrap().parse::<u64>().unwrap());
+        assert_eq!(lines, Vec::from_iter((1..=10).map(line)));
+    }
+}
+
+#[test]
+fn sensors_shows_peaks_and_gives_up_on_nonsense() {
+    let mut job = Job::spawn(&mut example("sensors"));
+    job.wait_for_line(
+        "gave up on Reading { sensor: 0, celsius: NaN }: peak: NaN is not a temperature",
+    );
+    wait_until(|| job.said("peak").contains(&"25.0".into()));
+    job.signal_group(SIGINT);
+    job.exits(0);
+}

@@ -1,0 +1,13 @@
+//! Jobs as real processes, seen from outside: the examples, and those in `tests/jobs`.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod job;
+
+mod command_line;
+mod cores;
+mod examples;
+mod signals;
+mod workers;
