@@ -24,5 +24,5 @@ fn across_hosts(supervisors: usize) -> Option<Rig> {
 fn skip(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "{what} must be allowed in CI");
     // Past the test harness, which hides what a passing test prints.
-    writeln!(std::io::stderr(), "SKIPPED: {what} needs root").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {what} needs root");
 }
