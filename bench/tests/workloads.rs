@@ -1,0 +1,54 @@
+//! Every workload runs, verifies its totals, and prints the keys that scripts rely on.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+const NUMBERS: [&str; 5] = ["spout_per_sec", "sink_per_sec", "failed", "cpu_cores", "rss_mb"];
+const LATENCIES: [&str; 3] = ["p50_us", "p99_us", "p999_us"];
+
+fn bench(arguments: &str) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_squall-bench"));
+    let output = command.args(arguments.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn report(arguments: &str) -> Value {
+    let report: Value = serde_json::from_str(&bench(&format!("--json {arguments}"))).unwrap();
+    assert!(NUMBERS.iter().all(|key| report[key].is_number()), "{report}");
+    let may_be_null = LATENCIES.iter().chain(&["offered_per_sec"]);
+    assert!(may_be_null.map(|key| report.get(key)).all(|value| value.is_some()), "{report}");
+    report
+}
+
+#[test]
+fn every_workload_verifies_its_totals_on_one_worker_and_on_two() {
+    for workload in ["null", "chain", "wordcount", "diamond", "sleep"] {
+        for workers in [1, 2] {
+            let report = report(&format!("{workload} --for 0.2 --workers {workers}"));
+            assert!(report["verified"] == true && report["acking"] == true, "{workload}: {report}");
+        }
+    }
+}
+
+#[test]
+fn an_offered_rate_is_reported_with_its_latencies() {
+    let report = report("null --for 0.5 --rate 1000");
+    let latencies = LATENCIES.map(|key| report[key].as_f64().unwrap());
+    assert!(report["offered_per_sec"] == 1000 && latencies.is_sorted(), "{report}");
+}
+
+#[test]
+fn without_acking_there_are_totals_but_no_latencies() {
+    let report = report("wordcount --for 0.2 --no-ack --input ../LICENSE");
+    assert!(report["acking"] == false && report["verified"] == true, "{report}");
+    assert!(report["p50_us"].is_null(), "{report}");
+}
+
+#[test]
+fn totals_are_not_called_verified_after_a_kill() {
+    assert!(
+        bench("diamond --for 1.9 --workers 2 --rate 1000 --kill").contains("totals not verified")
+    );
+}
