@@ -67,19 +67,19 @@ impl Launch {
             self.clean_up();
             std::process::exit(1);
         });
-        let (stops, mut signals) = (sender.clone(), Signals::new([SIGHUP, SIGINT, SIGTERM])?);
-        thread::spawn(move || {
-            // A hang-up is the parent's to heed. If that dies of it, its workers must clean up.
-            signals
-                .forever()
-                .filter(|&signal| signal != SIGHUP)
-                .try_for_each(|_| stops.send(Heard::Notice(Notice::Stop)))
-        });
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
 
         let mut topology = topology?;
         let Heard::Order(Order::Start(settings)) = heard.recv()? else {
-            bail!("stopped while starting")
+            bail!("the first order was not to start")
         };
+        // Signals that came before that order have waited until now.
+        let stops = sender.clone();
+        thread::spawn(move || {
+            // A hang-up is the parent's to heed. If that dies of it, its workers must clean up.
+            let mut signals = signals.forever().filter(|&signal| signal != SIGHUP);
+            signals.try_for_each(|_| stops.send(Heard::Notice(Notice::Stop)))
+        });
         for (key, value) in settings.iter() {
             topology.set(key, value.clone());
         }
