@@ -98,6 +98,24 @@ fn a_bolt_that_always_panics_is_rebuilt_with_back_off() -> Result {
 }
 
 #[test]
+fn a_rebuild_that_fails_is_tried_again() -> Result {
+    let mut topology = topology();
+    let ((numbers, _), (builds, log)) = (numbers(&mut topology, 0..1, Next::End), Log::pair());
+    let factory = move || {
+        log.push(());
+        let build = log.len();
+        assert!(build != 2, "on purpose");
+        bolt_fn(move |_: Input<u64>, _: &mut Output<()>| {
+            assert!(build != 1, "on purpose");
+            Ok(())
+        })
+    };
+    topology.bolt("bolt", factory).shuffle(&numbers);
+    assert_eq!((simulate(topology)?.total().acked, builds.len()), (1, 3));
+    Ok(())
+}
+
+#[test]
 fn a_panic_in_a_key_closure_fails_only_that_tuple() -> Result {
     let mut topology = topology();
     let (input, numbers) = feed::<u64>(&mut topology, "input");

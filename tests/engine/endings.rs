@@ -10,10 +10,11 @@ fn batcher(topology: &mut Topology, name: &str) -> BoltNode<Probe> {
     let (bolt, _) = probe(topology, name, move |call, out| {
         match call {
             Call::Execute(n) => held.push((*n, n.hold(out))),
-            _ => held.take().into_iter().for_each(|(n, handle)| {
+            Call::Drain => held.take().into_iter().for_each(|(n, handle)| {
                 out.anchored_to([&handle]).emit(n);
                 out.ack(handle);
             }),
+            _ => {}
         }
         Ok(())
     });
@@ -107,13 +108,41 @@ fn a_large_finish_is_called_again_whenever_there_is_room() -> Result {
 #[test]
 fn losing_the_output_of_finish_fails_the_run_however_far_downstream() {
     type Lose = fn(Input<u64>, &mut Output<()>) -> Result;
-    for lose in [(|_, _| bail!("no")) as Lose, |_, _| panic!("no"), |n, out| Ok(drop(n.hold(out)))]
-    {
+    let drop_handle: Lose = |n, out| {
+        drop(n.hold(out));
+        Ok(())
+    };
+    for lose in [drop_handle, |_, _| bail!("no"), |_, _| panic!("no")] {
         let mut topology = topology();
         let passed = flood(&mut topology, 1).0.map("pass", |n| n);
         topology.bolt("loser", move || bolt_fn(lose)).shuffle(&passed);
         assert_has(&error_of(topology), "`loser`: the output of `finish` was lost: ");
     }
+}
+
+#[test]
+fn output_of_finish_that_is_still_held_at_the_end_fails_the_run() {
+    let mut topology = topology();
+    let (flood, _) = flood(&mut topology, 1);
+    let hoarder = || {
+        let mut held = Vec::new();
+        bolt_fn(move |n: Input<u64>, out: &mut Output<()>| {
+            held.push(n.hold(out));
+            Ok(())
+        })
+    };
+    topology.bolt("hoarder", hoarder).shuffle(&flood);
+    assert_has(&error_of(topology), "`hoarder`: the output of `finish` was lost: ");
+}
+
+#[test]
+fn output_of_finish_that_a_bolt_holds_is_released_by_a_drain() -> Result {
+    let mut topology = topology();
+    let (flood, _) = flood(&mut topology, 3);
+    let received = collect(&batcher(&mut topology, "batcher").shuffle(&flood), "received");
+    simulate(topology)?;
+    assert_eq!(received.take(), [0, 1, 2]);
+    Ok(())
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_bad_setting_is_refused_with_its_key_and_value() {
 
 #[test]
 fn a_components_own_bad_setting_names_the_component() {
-    let error = refusal(|it, source| bolt(it, "b").all(&source).tick_every(0 * SECOND));
+    let error = refusal(|it, source| bolt(it, "b").all(&source).tick_every(MILLISECOND / 2));
     assert_has(&error, "`b`: the setting topology.tick.tuple.freq.secs is 0.001 to");
 }
 

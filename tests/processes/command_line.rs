@@ -39,6 +39,14 @@ fn a_record_that_never_passes_exits_with_1_and_is_named() {
 }
 
 #[test]
+fn a_bolt_that_fails_every_tuple_does_not_flood_the_log() {
+    for err in obey("-c topology.replay.max.tries=1", &"fail\n".repeat(1000), 1) {
+        assert_has(&err, "(as did 999 more)");
+        assert!((1..50).contains(&err.matches("on purpose").count()), "{err}");
+    }
+}
+
+#[test]
 fn a_replay_exits_with_3_unless_it_is_declared_harmless() {
     for err in obey("", "fail once\n", 3) {
         assert_has(&err, "warning: totals may be inexact");

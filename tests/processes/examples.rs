@@ -34,8 +34,9 @@ fn wordcount(file: impl AsRef<std::path::Path>, workers: usize) -> Job {
 #[test]
 fn wordcount_is_exact_on_any_number_of_workers_from_a_file_or_standard_input() {
     for text in [LICENSE.repeat(10), "one".into(), String::new()] {
+        let file = file_of(&text);
         for workers in [1, 2, 3, 8] {
-            assert_eq!(wordcount(&file_of(&text), workers).exits(0).out(), counts(&text));
+            assert_eq!(wordcount(&file, workers).exits(0).out(), counts(&text));
             assert_eq!(
                 wordcount("-", workers).write(&text).end_input().exits(0).out(),
                 counts(&text)

@@ -172,8 +172,9 @@ impl Process {
 
     /// The folder in which a worker meets its peers.
     pub fn sockets(self) -> PathBuf {
-        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", self.0)).unwrap();
-        arguments.split('\0').nth(3).unwrap().into()
+        let arguments = || fs::read_to_string(format!("/proc/{}/cmdline", self.0)).unwrap();
+        wait_until(|| arguments().contains("--squall-local-worker"));
+        arguments().split('\0').nth(3).unwrap().into()
     }
 }
 

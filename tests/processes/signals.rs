@@ -1,6 +1,8 @@
 //! How a job stops, and that it leaves nothing behind.
 
 use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::Duration;
 
 use crate::job::*;
 
@@ -103,4 +105,21 @@ fn a_hang_up_leaves_nothing_behind() {
     job.signal_group(SIGHUP);
     job.exit_code();
     wait_until(|| traces.are_gone());
+}
+
+#[test]
+fn a_signal_at_any_moment_of_the_start_leaves_nothing_behind() {
+    let mut random = seeded();
+    for signal in [SIGKILL, SIGINT].repeat(15) {
+        let mut job = Job::start("--workers 2 obey");
+        let traces = Traces::of(&job);
+        sleep(Duration::from_micros(random.u64(..10_000)));
+        match signal {
+            SIGKILL => job.process().signal(signal),
+            _ => job.signal_group(signal),
+        }
+        // A worker may die of the signal before it can handle it.
+        assert!(matches!(job.exit_code(), None | Some(0 | 3)));
+        wait_until(|| traces.are_gone());
+    }
 }

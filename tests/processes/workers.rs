@@ -62,6 +62,19 @@ fn a_tuple_held_by_a_killed_worker_is_replayed_without_a_timeout() {
 }
 
 #[test]
+fn a_spout_that_was_held_back_flows_again_once_its_receiver_is_killed() {
+    let job = Job::start("--workers 2 diamond");
+    for life in 0..3 {
+        let before = job.out().len();
+        wait_until(|| job.out().len() > before + 5000);
+        let receiver = job.worker(1, life);
+        receiver.stop();
+        wait_until_steady(|| job.out().len());
+        receiver.signal(SIGKILL);
+    }
+}
+
+#[test]
 fn a_worker_that_keeps_crashing_fails_the_run() {
     let error = Job::start("--workers 2 obey").write("crash\n").exits(1).err();
     assert_has(&error, "worker 1: it has crashed 5 times in a row (exit status: 9)");
