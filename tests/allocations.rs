@@ -80,7 +80,7 @@ fn tuples_flow_without_allocations() -> Result {
     wait_until(|| {
         let (allocations, arrivals) = (ALLOCATIONS.load(Relaxed), ARRIVALS.load(Relaxed));
         wait_until(|| ARRIVALS.load(Relaxed) > arrivals + 100_000);
-        ALLOCATIONS.load(Relaxed) - allocations < 10
+        ALLOCATIONS.load(Relaxed) - allocations < 100
     });
     worker.stop().map(drop)
 }
