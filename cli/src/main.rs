@@ -10,7 +10,7 @@ mod submit;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use squall_control::http::Cluster;
 use squall_control::settings::Settings;
@@ -35,7 +35,7 @@ struct Cli {
     )]
     config: PathBuf,
     /// Override a setting: the topology's with `submit`, otherwise the cluster's. VALUE is JSON, or else text
-    #[arg(short = 'c', global = true, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    #[arg(short = 'c', global = true, value_name = "KEY=VALUE", value_parser = squall_dataplane::Settings::parse_pair)]
     overrides: Vec<(String, serde_json::Value)>,
     #[command(subcommand)]
     command: Command,
@@ -63,13 +63,14 @@ enum Command {
     /// Drain a topology, and remove it
     Kill(lifecycle::Draining),
     /// Show the last errors of each of a topology's components
-    #[command(visible_alias = "get-errors")]
     Errors {
         #[command(flatten)]
         topology: Named,
         #[command(flatten)]
         format: Format,
     },
+    /// Print each component's last error as JSON, as Storm's command does
+    GetErrors(Named),
     /// Show the end of a topology's worker logs
     Logs(reports::LogOptions),
     /// Run ZooKeeper, nimbus and supervisors on this machine, until Ctrl-C
@@ -98,11 +99,6 @@ enum Command {
 struct Named {
     /// The topology's name or id
     name: String,
-}
-
-fn parse_setting(text: &str) -> Result<(String, serde_json::Value)> {
-    let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
-    Ok((key.into(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -158,6 +154,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         Command::Errors { topology, format } => {
             reports::errors(&cluster()?, &topology.name, format).await
         }
+        Command::GetErrors(Named { name }) => reports::last_errors(&cluster()?, &name).await,
         Command::Logs(options) => reports::logs(&cluster()?, options).await,
         Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
         Command::InitCluster { credentials_only } => {

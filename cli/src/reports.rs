@@ -200,6 +200,15 @@ pub async fn errors(cluster: &Cluster, name: &str, format: Format) -> Result<()>
     )
 }
 
+pub async fn last_errors(cluster: &Cluster, name: &str) -> Result<()> {
+    let Errors { name, component_errors } = cluster.get(&format!("{}/errors", route(name))).await?;
+    let last: BTreeMap<_, _> = component_errors
+        .iter()
+        .filter_map(|(component, errors)| Some((component, &errors.first()?.error)))
+        .collect();
+    print(format!("{}\n", serde_json::json!({ "Topology Name": name, "Comp-Errors": last })))
+}
+
 #[derive(clap::Args)]
 pub struct LogOptions {
     /// The topology's name or id

@@ -46,9 +46,10 @@ pub async fn run(
     options: Options,
     overrides: &[(String, serde_json::Value)],
 ) -> Result<()> {
+    let limit = cluster.upload_limit().await?;
     let pack = |folder: &Path| {
         let archive = tempfile::NamedTempFile::new()?;
-        resources::pack(folder, archive.as_file()).map(|()| archive)
+        resources::pack(folder, archive.as_file(), limit).map(|()| archive)
     };
     let archive = options.resources.as_deref().map(pack).transpose()?;
     let mut question =

@@ -6,11 +6,12 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, ensure};
 
 /// Packs `folder`, following links. Equal contents give equal archives, so they are uploaded once.
-pub fn pack(folder: &Path, archive: &File) -> Result<()> {
+/// It gives up before it has read more than `limit` bytes.
+pub fn pack(folder: &Path, archive: &File, limit: u64) -> Result<()> {
     let mut builder = tar::Builder::new(std::io::BufWriter::new(archive));
     builder.mode(tar::HeaderMode::Deterministic);
     builder.sparse(false);
-    append(&mut builder, folder, Path::new(""))?;
+    append(&mut builder, folder, Path::new(""), &mut 0, limit)?;
     builder.into_inner()?.into_inner().map_err(|error| error.into_error())?;
     Ok(())
 }
@@ -19,6 +20,8 @@ fn append(
     builder: &mut tar::Builder<impl std::io::Write>,
     folder: &Path,
     within: &Path,
+    size: &mut u64,
+    limit: u64,
 ) -> Result<()> {
     let list = || {
         std::fs::read_dir(folder)?
@@ -35,11 +38,14 @@ fn append(
             "{} is neither a file nor a folder",
             path.display()
         );
+        *size += path.metadata()?.len();
+        crate::artifacts::check_size(*size, limit)
+            .with_context(|| format!("at {}", path.display()))?;
         builder
             .append_path_with_name(&path, &packed)
             .with_context(|| format!("cannot pack {}", path.display()))?;
         if path.is_dir() {
-            append(builder, &path, &packed)?;
+            append(builder, &path, &packed, size, limit)?;
         }
     }
     Ok(())
@@ -77,7 +83,8 @@ mod tests {
         std::fs::write(source.path().join("a b/ü.txt"), "text").unwrap();
         std::os::unix::fs::symlink("a b/ü.txt", source.path().join("link")).unwrap();
         let archive = tempfile::NamedTempFile::new().unwrap();
-        pack(source.path(), archive.as_file()).unwrap();
+        assert!(pack(source.path(), &tempfile::tempfile().unwrap(), 3).is_err());
+        pack(source.path(), archive.as_file(), 1 << 20).unwrap();
         unpack(archive.path(), target.path()).unwrap();
         assert_eq!(std::fs::read(target.path().join("a b/ü.txt")).unwrap(), b"text");
         assert_eq!(std::fs::read(target.path().join("link")).unwrap(), b"text");

@@ -187,6 +187,11 @@ impl Cluster {
         self.ask_leader(false, post).await
     }
 
+    /// The most bytes that nimbus takes in one upload.
+    pub async fn upload_limit(&self) -> Result<u64> {
+        Ok(self.get::<Nimbuses>("/nimbus/summary").await?.upload_limit)
+    }
+
     /// Uploads a file unless nimbus has it, telling `progress` how many bytes have gone.
     pub async fn upload(
         &self,
@@ -194,7 +199,7 @@ impl Cluster {
         progress: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<Digest> {
         let size = path.metadata()?.len();
-        artifacts::check_size(size, self.get::<Nimbuses>("/nimbus/summary").await?.upload_limit)?;
+        artifacts::check_size(size, self.upload_limit().await?)?;
         let digest = artifacts::digest_of(path)?;
         let (route, progress) = (artifacts::route(&digest), Arc::new(progress));
         let upload = async |leader: &Peer| {

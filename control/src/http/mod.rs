@@ -1,6 +1,6 @@
 //! HTTP between the command line, nimbus and the supervisors.
 //!
-//! Every request carries a bearer token. A server on loopback speaks plain HTTP, and any other only TLS.
+//! Every request carries a bearer token. Servers speak TLS, and on loopback also plain HTTP.
 
 mod client;
 mod server;

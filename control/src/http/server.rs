@@ -13,15 +13,19 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::{PREFIX, Refusal, SILENCE_LIMIT};
 use crate::nodes::{Address, Identity};
 
+/// The first byte of every TLS connection, and of no HTTP request.
+const TLS_HANDSHAKE: u8 = 0x16;
+
 pub struct Server {
     listener: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: TlsAcceptor,
 }
 
 impl Server {
@@ -29,30 +33,28 @@ impl Server {
         let listener = TcpListener::bind(address.to_bind())
             .await
             .with_context(|| format!("cannot listen on {address}"))?;
-        Ok(Self {
-            listener,
-            tls: (!address.is_loopback())
-                .then(|| crate::tls::acceptor(identity, None))
-                .transpose()?,
-        })
+        Ok(Self { listener, tls: crate::tls::acceptor(identity, None)? })
     }
 
     pub async fn serve(mut self, routes: Router) -> Infallible {
         let routes = Router::new().nest(PREFIX, routes);
         loop {
             let (stream, _) = Listener::accept(&mut self.listener).await;
-            let _ = stream.set_nodelay(true);
-            let (tls, routes) = (self.tls.clone(), routes.clone());
-            tokio::spawn(async move {
-                let Some(tls) = tls else { return converse(stream, routes).await };
-                if let Ok(Ok(stream)) =
-                    tokio::time::timeout(SILENCE_LIMIT, tls.accept(stream)).await
-                {
-                    converse(stream, routes).await;
-                }
-            });
+            tokio::spawn(admit(stream, self.tls.clone(), routes.clone()));
         }
     }
+}
+
+async fn admit(stream: TcpStream, tls: TlsAcceptor, routes: Router) -> std::io::Result<()> {
+    stream.set_nodelay(true)?;
+    let mut first = [0];
+    timeout(SILENCE_LIMIT, stream.peek(&mut first)).await??;
+    if first != [TLS_HANDSHAKE] && stream.peer_addr()?.ip().is_loopback() {
+        converse(stream, routes).await;
+    } else {
+        converse(timeout(SILENCE_LIMIT, tls.accept(stream)).await??, routes).await;
+    }
+    Ok(())
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {

@@ -52,7 +52,10 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(host: Arc<Host>) -> Self {
-        let workers = Workers::adopt(&host.directory);
+        let mut workers = Workers::adopt(&host.directory);
+        for (id, _) in workers.observe().iter().filter(|(_, worker)| worker.alive) {
+            info!("adopted the {id}");
+        }
         let first_start = !workers.home("").exists();
         let orders = Orders::read(&host.directory).inspect_err(|error| {
             if !first_start {

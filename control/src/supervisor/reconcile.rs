@@ -4,11 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
+use squall_dataplane::Backoff;
+
 use crate::nodes::WorkerId;
 use crate::settings::Patience;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+const RESTARTS: Backoff =
+    Backoff { first: Duration::from_millis(100), most: Duration::from_secs(10) };
 
 /// A worker that should run here.
 #[derive(Clone)]
@@ -146,12 +148,8 @@ impl Reconciler {
 
     /// One death is followed by a restart at once, and further ones by a pause that doubles.
     fn has_backed_off(&self, id: &WorkerId, now: Duration) -> bool {
-        match self.memory.get(id).map(|memory| &memory.deaths[..]) {
-            Some([_, earlier @ .., last]) => {
-                now - *last >= (FIRST_BACKOFF * (1 << earlier.len().min(16))).min(LONGEST_BACKOFF)
-            }
-            _ => true,
-        }
+        let deaths = self.memory.get(id).and_then(|memory| memory.deaths.split_last());
+        deaths.is_none_or(|(&last, earlier)| now - last >= RESTARTS.after(earlier.len() as u32))
     }
 }
 

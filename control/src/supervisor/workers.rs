@@ -55,9 +55,8 @@ impl Workers {
                 let cores = Launch::read(&path)
                     .map(|launch| launch.cores)
                     .inspect_err(|error| warn!("{error:#}"));
-                match vitals(&path) {
-                    Some(vitals) => info!("adopted the {id}, pid {}", vitals.pid.as_raw_nonzero()),
-                    None => warn!("nobody holds {}", path.join("heartbeat").display()),
+                if vitals(&path).is_none() {
+                    warn!("nobody holds {}", path.join("heartbeat").display());
                 }
                 workers
                     .processes

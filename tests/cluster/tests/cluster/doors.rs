@@ -1,26 +1,30 @@
 //! Every door is shut to a user without credentials.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
 use squall_drills::{Daemon, Rig, drills};
 
-/// Sends one plain request, and returns the reply.
-fn http(address: &str, request: &str, token: &str, length: usize, body: &str) -> String {
+/// Sends one plain request, and returns the way to wait for the reply.
+pub fn send(
+    address: &str,
+    request: &str,
+    token: &str,
+    length: usize,
+    body: &str,
+) -> impl FnOnce() -> String + use<> {
     let mut stream = TcpStream::connect(address).unwrap();
-    let head = format!(
-        "{request} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}"
+    let headers = format!(
+        "Host: x\r\nConnection: close\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}"
     );
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).unwrap();
-    reply
+    stream.write_all(format!("{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+    move || std::io::read_to_string(stream).unwrap()
 }
 
 /// The token, and the ZooKeeper passwords of nimbus and the supervisors.
-fn secrets(rig: &Rig) -> [String; 3] {
+pub fn secrets(rig: &Rig) -> [String; 3] {
     let all: serde_json::Value =
         serde_json::from_slice(&fs::read(rig.path("credentials/nimbus.json")).unwrap()).unwrap();
     ["/token", "/login/password", "/supervisor/login/password"]
@@ -34,7 +38,7 @@ fn no_call_without_the_token() {
     let (nimbus, supervisor, digest) =
         (rig.nimbus(0).to_string(), format!("{}:7800", rig.host(1)), "0".repeat(64));
     let status = |address: &str, request: &str, token: &str| {
-        http(address, request, token, 0, "")[9..12].to_owned()
+        send(address, request, token, 0, "")()[9..12].to_owned()
     };
     let gets = [
         "nimbus/summary",
@@ -79,13 +83,13 @@ fn uploads_are_limited_and_checked() {
     rig.submitting(&[], &[], |arguments| rig.refused(arguments, "limit of 1 MiB"));
     let [token, ..] = secrets(&rig);
     let put = |name: &str, length, body| {
-        http(
+        send(
             &rig.nimbus(0).to_string(),
             &format!("PUT /api/v1/artifacts/{name}"),
             &token,
             length,
             body,
-        )
+        )()
     };
     assert!(
         put(&"0".repeat(64), 1 << 40, "").starts_with("HTTP/1.1 413"),
@@ -158,6 +162,18 @@ fn between_hosts_there_is_only_tls_from_the_clusters_authority() {
         &[&[authority.display().to_string()][..], &doors].concat(),
     );
     drills::assert_undisturbed(&mut rig, &pids);
+
+    // A nimbus that goes by a name is found as `localhost` too, which is the default seed.
+    let mut named = rig.as_daemon(Daemon::Nimbus(1), "nimbus");
+    squall_control::process::end_with_parent(
+        named.arg("-cstorm.local.hostname=alpha").stderr(std::process::Stdio::null()),
+    );
+    let mut named = named.spawn().unwrap();
+    let seeds = format!("-cnimbus.seeds=[\"localhost:{}\"]", rig.nimbus(1).port);
+    squall_drills::until("it points to the leader", || {
+        rig.attempt(&["list", &seeds]).status.success()
+    });
+    named.kill().and_then(|()| named.wait()).unwrap();
 
     rig.squall(&["init-cluster", "--credentials-only", "-csquall.credentials.dir=other"]);
     rig.refused(&["list", "-csquall.credentials.dir=other"], "certificate");

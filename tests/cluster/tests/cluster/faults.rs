@@ -6,6 +6,8 @@ use std::time::Duration;
 use squall_drills::drills::{self, ALL_TIMEOUTS, assert_undisturbed, begin};
 use squall_drills::{Daemon, Rig, Signal, is_alive, signal, until};
 
+use crate::doors;
+
 fn rig() -> Rig {
     Rig::on_loopback(3, "")
 }
@@ -87,7 +89,17 @@ fn a_leader_that_wakes_up_deposed_changes_nothing() {
     let [first, second] = [0, 1].map(|number| rig.nimbus(number).port);
     signal(rig.pid(Daemon::Nimbus(0)), Signal::STOP);
     until("the standby leads", || rig.nimbus_ports() == [second]);
+    // This waits in its socket, for a nimbus that still believes it leads.
+    let [token, ..] = doors::secrets(&rig);
+    let reply = doors::send(
+        &rig.nimbus(0).to_string(),
+        "POST /api/v1/topology/numbers/kill/0",
+        &token,
+        0,
+        "",
+    );
     signal(rig.pid(Daemon::Nimbus(0)), Signal::CONT);
+    assert!(reply().starts_with("HTTP/1.1 5"));
     until("the old leader stands behind it", || rig.nimbus_ports() == [second, first]);
     assert_undisturbed(&mut rig, &pids);
     // A client that knows only the one that does not lead is sent on.
@@ -105,6 +117,30 @@ fn a_worker_is_restarted_while_zookeeper_and_nimbus_are_down() {
     signal(pids[0], Signal::KILL);
     rig.start(supervisor);
     rig.arrivals.flow();
+}
+
+#[test]
+fn links_come_back_after_fifty_kills_also_during_start_up() {
+    // Deaths are forgotten at once, so that nothing backs off or moves.
+    let mut rig = Rig::on_loopback(
+        2,
+        "blacklist.scheduler.tolerance.time.secs: 0.01\nblacklist.scheduler.tolerance.count: 100",
+    );
+    begin(&mut rig);
+    for round in 0..25 {
+        let supervisor = Daemon::Supervisor(1 + round as usize % 2);
+        let newest = |rig: &Rig| {
+            let log = rig.log(supervisor);
+            log.lines().rev().find_map(|line| line.split_once(", pid ")?.1.parse().ok()).unwrap()
+        };
+        for _ in 0..2 {
+            let victim = newest(&rig);
+            signal(victim, Signal::KILL);
+            until("it is started again", || newest(&rig) != victim);
+            sleep(Duration::from_millis(round));
+        }
+        rig.arrivals.flow();
+    }
 }
 
 #[test]

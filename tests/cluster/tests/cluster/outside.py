@@ -95,6 +95,21 @@ def five_paths(*pids):
     ]
 
 
+def only_the_last_ten_errors():
+    client = connect_as("nimbus")
+    [topology] = client.get_children("storms")
+    deadline = time.monotonic() + 45
+    while (
+        len(names := client.get_children(f"errors/{topology}/the%20relay")) != 10
+        or min(names) == "e0000000000"
+    ):
+        assert time.monotonic() < deadline, names
+        time.sleep(0.05)
+    # Two workers may each record 5 in 10 seconds, of the thousands that they have had.
+    seconds = time.time() - read(client, f"storms/{topology}")["launched_at"]
+    assert int(max(names)[1:]) < 10 + seconds
+
+
 def nothing_left():
     client = connect_as("nimbus")
     deadline = time.monotonic() + 60

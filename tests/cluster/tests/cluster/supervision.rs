@@ -116,7 +116,7 @@ fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
     });
     until("many times the limit has been logged", || rig.status().components[0].failed > 8000);
     let errors = || {
-        rig.report::<Errors>(&["get-errors", "numbers"])
+        rig.report::<Errors>(&["errors", "numbers"])
             .unwrap()
             .component_errors
             .remove("the relay")
@@ -124,8 +124,12 @@ fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
     };
     let first = errors()[0].error_time;
     until("later errors have pushed out earlier ones", || errors()[0].error_time > first + 5);
-    assert_eq!(errors().len(), 10);
+    crate::zookeeper::outside(&rig, "only_the_last_ten_errors", &[]);
     assert!(rig.squall(&["errors", "numbers"]).contains("is \\u{1b}[31mrefused"));
+
+    let as_storm: serde_json::Value =
+        serde_json::from_str(&rig.squall(&["get-errors", "numbers"])).unwrap();
+    assert!(as_storm["Comp-Errors"]["the relay"].as_str().unwrap().contains("refused"));
 
     // A log is trimmed some moments after it passes its limit, so measure with the writers stopped.
     rig.pids().into_iter().for_each(|pid| signal(pid, Signal::STOP));
@@ -141,7 +145,7 @@ struct SmallDisk(PathBuf);
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).output();
     }
 }
 

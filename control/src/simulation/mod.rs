@@ -3,19 +3,20 @@
 //! The tree is a [`View`] that writes change at once, and a worker is a few flags. A failure prints
 //! its seed.
 
+mod samples;
+mod schedules;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 
+pub use self::samples::*;
 use crate::api::{Rebalance, Submission};
 use crate::nimbus::reconcile::{Decision, Write};
 use crate::nimbus::{self, commands};
-use crate::nodes::{
-    Address, Beat, Component, FORMAT, Job, Shape, Status, Supervised, Supervisor, WorkerId,
-    platform,
-};
-use crate::settings::{Patience, Settings};
+use crate::nodes::{Beat, Job, Status, Supervised, Supervisor, WorkerId};
+
 use crate::store::View;
 use crate::supervisor::reconcile::{Action, Reconciler, Seen, Wanted};
 
@@ -24,49 +25,6 @@ const HOSTS: usize = 3;
 const CORES: usize = 4;
 /// The argument of a job whose workers die as they start.
 const BROKEN: &str = "broken";
-
-pub fn patience() -> Patience {
-    static DEFAULTS: std::sync::LazyLock<Patience> =
-        std::sync::LazyLock::new(|| Settings::parse("", "/".as_ref(), &[]).unwrap().patience);
-    *DEFAULTS
-}
-
-pub fn job() -> Job {
-    Job {
-        artifact: "0".repeat(64).try_into().unwrap(),
-        resources: None,
-        platform: platform(),
-        args: Vec::new(),
-        settings: BTreeMap::new(),
-        fingerprint: String::new(),
-        message_timeout_secs: 30,
-        worker_cores: None,
-    }
-}
-
-pub fn shape(workers: usize, tasks: usize) -> Shape {
-    Shape {
-        workers,
-        parallelism: vec![Component { name: "all".into(), spout: true, tasks, max_tasks: None }],
-    }
-}
-
-pub fn submission(name: &str, workers: usize, replace: bool) -> Submission {
-    Submission { version: FORMAT, name: name.into(), shape: shape(workers, 8), job: job(), replace }
-}
-
-pub fn supervisor(host: usize, cores: usize) -> Supervisor {
-    Supervisor {
-        address: Address { host: format!("h{host}"), port: 8000 },
-        ports: (6700..6704).collect(),
-        used_ports: Vec::new(),
-        cores,
-        platform: platform(),
-        release: String::new(),
-        started_at: 0,
-        workers: Vec::new(),
-    }
-}
 
 /// Something that is out of order until a time.
 #[derive(Default, Clone, Copy)]
@@ -402,111 +360,5 @@ impl World {
             running.extend(host.processes.keys().map(|id| (format!("h{index}"), id.clone())));
         }
         assert_eq!(running, assigned);
-    }
-}
-
-fn for_seeds(count: u64, schedule: impl Fn(&mut World, &mut Rng) + std::panic::RefUnwindSafe) {
-    for seed in 0..count {
-        let outcome = std::panic::catch_unwind(|| {
-            let rng = &mut Rng::with_seed(seed);
-            schedule(&mut World::running(rng), rng);
-        });
-        assert!(outcome.is_ok(), "failed with seed {seed}");
-    }
-}
-
-#[test]
-fn faults_of_the_control_plane_move_and_restart_nothing() {
-    for_seeds(1000, |world, rng| {
-        let before = (world.starts, world.assignments_written);
-        for _ in 0..5 {
-            world.hurt_the_control_plane(rng);
-            world.run(TICK * rng.u32(1..20));
-        }
-        world.run(Duration::from_secs(45));
-        world.assert_settled(&["a", "b"]);
-        assert_eq!((world.starts, world.assignments_written), before);
-    });
-}
-
-#[test]
-fn a_dead_or_frozen_worker_is_replaced_exactly_once() {
-    for_seeds(500, |world, rng| {
-        let before = (world.starts + 1, world.assignments_written);
-        world.hurt_a_worker(rng);
-        world.run(Duration::from_secs(20));
-        world.assert_settled(&["a", "b"]);
-        assert_eq!((world.starts, world.assignments_written), before);
-    });
-}
-
-#[test]
-fn any_mix_of_faults_and_commands_settles() {
-    for_seeds(1500, |world, rng| {
-        let mut b_killed = false;
-        for _ in 0..12 {
-            let events = [
-                World::hurt_the_control_plane,
-                World::hurt_a_worker,
-                World::hurt_a_host,
-                World::command,
-            ];
-            events[rng.usize(..events.len())](world, rng);
-            b_killed |= commands::find(&world.tree, "b")
-                .is_ok_and(|(_, b)| matches!(b.status, Status::Killed { .. }));
-            world.run(TICK * rng.u32(1..12));
-        }
-        world.run(Duration::from_secs(75));
-        world.assert_settled(if b_killed { &["a"] } else { &["a", "b"] });
-    });
-}
-
-#[test]
-fn a_worker_that_keeps_dying_moves_to_another_host() {
-    let mut world = World::running(&mut Rng::with_seed(1));
-    let before = world.tree.assignments["a-1"].clone();
-    let host: usize = before.workers[0].node[1..].parse().unwrap();
-    for _ in 0..patience().death_limit {
-        world.hosts[host].processes.get_mut(&before.workers[0].id("a-1")).unwrap().frozen = true;
-        world.run(Duration::from_secs(8));
-    }
-    world.assert_settled(&["a", "b"]);
-    let after = &world.tree.assignments["a-1"];
-    assert_ne!(after.workers[0].node, before.workers[0].node);
-    assert_eq!(after.workers[1..], before.workers[1..]);
-}
-
-#[test]
-fn a_topology_with_an_unreadable_node_is_left_alone() {
-    let mut world = World::running(&mut Rng::with_seed(1));
-    world.tree.assignments.remove("a-1");
-    world.tree.unreadable.insert("/assignments/a-1".into());
-    assert!(world.nimbus.unwrap().step(&world.tree, world.now, 0).is_empty());
-}
-
-/// Prints its times, for `--release -- --nocapture`.
-#[test]
-fn schedules_100_000_tasks_on_1000_supervisors() {
-    for (topologies, workers) in [(4, 1000), (100, 40), (1000, 4)] {
-        let mut world = World::default();
-        world.tree.supervisors =
-            (0..1000).map(|host| (format!("h{host}"), supervisor(host, 16))).collect();
-        for number in 0..topologies {
-            let shape = shape(workers, 100_000 / topologies);
-            world.submit(Submission { shape, ..submission(&format!("t{number}"), 1, false) });
-        }
-        let began = std::time::Instant::now();
-        let decisions = nimbus::reconcile::Reconciler::new(patience()).step(&world.tree, TICK, 0);
-        println!("{topologies} topologies of {workers} workers: {:?}", began.elapsed());
-
-        let mut tasks = BTreeMap::<_, usize>::new();
-        for write in decisions.into_iter().flat_map(|decision| decision.writes) {
-            let Write::Assignment(_, assignment) = write else { panic!("{write:?}") };
-            assignment
-                .workers
-                .into_iter()
-                .for_each(|worker| *tasks.entry(worker.node).or_default() += worker.tasks.len());
-        }
-        assert!(tasks.len() == 1000 && tasks.values().all(|&count| count == 100));
     }
 }

@@ -1,0 +1,61 @@
+//! What workers write.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Address;
+
+/// `workerbeats/<topology-id>/<node>-<port>`: a worker's sign of life.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Beat {
+    /// See [`Placement::incarnation`](super::Placement::incarnation).
+    pub incarnation: u64,
+    /// Its process id.
+    pub pid: u32,
+    /// When the process started.
+    pub started_at: u64,
+    /// When it wrote this.
+    pub beat_at: u64,
+    /// Counts the process's beats, so that each differs from the last.
+    pub sequence: u64,
+    /// Whether all its tasks have opened.
+    pub ready: bool,
+    /// The topology's revision under which its spouts are paused with nothing pending.
+    pub drained: Option<u64>,
+    /// Its tasks' statistics, by component.
+    pub stats: BTreeMap<String, Vec<TaskStats>>,
+}
+
+/// What a task has done since its worker started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskStats {
+    /// Its id.
+    pub task: u32,
+    /// Tuples it emitted.
+    pub emitted: u64,
+    /// A bolt's inputs.
+    pub executed: u64,
+    /// A spout's completed trees.
+    pub acked: u64,
+    /// A spout's failed trees, or a bolt's errors.
+    pub failed: u64,
+    /// A spout's trees under way.
+    pub pending: u64,
+    /// Its median latency.
+    pub p50_us: u64,
+    /// Its 99th percentile latency.
+    pub p99_us: u64,
+}
+
+/// `errors/<topology-id>/<component>/e<sequence>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorReport {
+    /// What went wrong.
+    pub error: String,
+    /// When.
+    pub at: u64,
+    /// The worker it happened in.
+    #[serde(flatten)]
+    pub worker: Address,
+}
