@@ -9,8 +9,8 @@ use clap::{Parser, ValueEnum};
 use serde::Serialize;
 use squall_drills::{Rig, drills, until};
 
-/// Breaks real clusters, and measures how long they take to recover. It needs ZooKeeper, and the whole
-/// workspace built
+/// Breaks real clusters, and measures how long they take to recover. It needs ZooKeeper, and the
+/// whole workspace built
 #[derive(Parser)]
 #[command(name = "squall-bench recovery")]
 struct Args {
@@ -116,8 +116,8 @@ fn wordcount_across_hosts() -> Option<f64> {
     ]);
     sleep(Duration::from_secs(2));
     let acked = || rig.status().components.iter().map(|component| component.acked).sum::<u64>();
-    // Counts arrive with the beats, once a second. Looking half a second after one, and whole seconds
-    // later, makes both looks equally late.
+    // Counts arrive with the beats, once a second. Looking half a second after one, and whole
+    // seconds later, makes both looks equally late.
     let earlier = acked();
     until("a beat comes", || acked() != earlier);
     sleep(Duration::from_millis(500));

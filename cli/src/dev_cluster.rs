@@ -125,8 +125,9 @@ impl DevCluster {
         bail!("every daemon has ended")
     }
 
-    /// Free ports, and those of the last run in this directory if they still are. They lie below the
-    /// range for outgoing connections, which could otherwise take a slot while it has no worker.
+    /// Free ports, and those of the last run in this directory if they still are. They lie below
+    /// the range for outgoing connections, which could otherwise take a slot while it has no
+    /// worker.
     fn ports(&self, count: usize) -> Result<Vec<u16>> {
         let file = self.directory.join("first-port");
         let remembered = fs::read_to_string(&file).ok().and_then(|text| text.parse().ok());
@@ -163,7 +164,8 @@ impl DevCluster {
 
     fn spawn(&mut self, name: &str, mut command: Command) -> Result<()> {
         let log = File::create(self.directory.join(format!("{name}.log")))?;
-        // In a group of its own, so that Ctrl-C reaches only this process, which stops all in order.
+        // In a group of its own, so that Ctrl-C reaches only this process, which stops all in
+        // order.
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
         squall_control::process::end_with_parent(command.as_std_mut());
         let program = command.as_std().get_program().display().to_string();

@@ -34,7 +34,8 @@ struct Cli {
         default_value = "/etc/squall/cluster.yaml"
     )]
     config: PathBuf,
-    /// Override a setting: the topology's with `submit`, otherwise the cluster's. VALUE is JSON, or else text
+    /// Override a setting: the topology's with `submit`, otherwise the cluster's. VALUE is JSON, or
+    /// else text
     #[arg(short = 'c', global = true, value_name = "KEY=VALUE", value_parser = squall_dataplane::Settings::parse_pair)]
     overrides: Vec<(String, serde_json::Value)>,
     #[command(subcommand)]

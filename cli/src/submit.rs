@@ -27,7 +27,8 @@ pub struct Options {
     /// The number of worker processes [default: the job's topology.workers]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
-    /// Give each worker this many cores of its own, and wait until there are enough [default: a slot's share]
+    /// Give each worker this many cores of its own, and wait until there are enough [default: a
+    /// slot's share]
     #[arg(long, value_name = "N")]
     cores: Option<usize>,
     /// A folder to ship with the job, as its workers' current directory

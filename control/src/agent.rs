@@ -1,7 +1,7 @@
 //! A worker's link to ZooKeeper: orders come in, beats and errors go out.
 //!
-//! It runs on a thread of its own and never makes the worker wait. While ZooKeeper is away there are
-//! no orders, and the worker carries on as it was.
+//! It runs on a thread of its own and never makes the worker wait. While ZooKeeper is away there
+//! are no orders, and the worker carries on as it was.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,7 +16,8 @@ use crate::launch::Launch;
 use crate::nodes::{Assignment, Beat, ErrorReport, Status, unix_now};
 use crate::store::{ASSIGNMENTS, BEATS, STORMS, Store, Watch};
 
-/// Each component may record this many errors in [`ERROR_INTERVAL`], however many tasks it has here.
+/// Each component may record this many errors in [`ERROR_INTERVAL`], however many tasks it has
+/// here.
 const ERROR_BURST: usize = 5;
 const ERROR_INTERVAL: Duration = Duration::from_secs(10);
 const ERROR_CHARS: usize = 4000;

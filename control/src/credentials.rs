@@ -147,7 +147,8 @@ pub fn create_files(settings: &Settings) -> Result<()> {
     write_new(ZOOKEEPER_FILE, (zookeeper.key + &zookeeper.certificate).as_bytes())
 }
 
-/// Makes the cluster's tree in ZooKeeper, shut to all but these credentials. It keeps one that exists.
+/// Makes the cluster's tree in ZooKeeper, shut to all but these credentials. It keeps one that
+/// exists.
 pub async fn create_tree(settings: &Settings) -> Result<()> {
     let nimbus = NimbusCredentials::load(&settings.credentials_dir)?;
     let ensemble = settings.ensemble(nimbus.authority())?;

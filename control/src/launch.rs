@@ -1,7 +1,7 @@
 //! The two ways in which the cluster runs a job's executable.
 //!
-//! Both pass a private directory, and everything else in files there, because arguments and settings
-//! may hold secrets and a command line is public.
+//! Both pass a private directory, and everything else in files there, because arguments and
+//! settings may hold secrets and a command line is public.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,15 +1,15 @@
 //! Squall's control plane.
 //!
-//! ZooKeeper holds the cluster's truth as the JSON documents of [`nodes`], reached through [`store`].
-//! Three kinds of process act on it:
+//! ZooKeeper holds the cluster's truth as the JSON documents of [`nodes`], reached through
+//! [`store`]. Three kinds of process act on it:
 //!
 //! - **nimbus** takes submissions and decides which worker runs where;
 //! - a **supervisor** keeps the workers assigned to its host running;
 //! - a worker's [`agent`] follows its assignment and reports how it is doing.
 //!
-//! Nimbus and the supervisor are each a pure function from what is wanted, what is seen and the time to
-//! a list of actions (their `reconcile` modules), with a thin driver around it. They need the feature
-//! `daemons`; a job compiles only the agent.
+//! Nimbus and the supervisor are each a pure function from what is wanted, what is seen and the
+//! time to a list of actions (their `reconcile` modules), with a thin driver around it. They need
+//! the feature `daemons`; a job compiles only the agent.
 
 pub mod agent;
 pub mod launch;

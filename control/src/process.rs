@@ -1,8 +1,10 @@
-//! How a worker's processes are known on their host. This is the part of the cluster that needs Linux.
+//! How a worker's processes are known on their host. This is the part of the cluster that needs
+//! Linux.
 //!
 //! A worker locks the file `heartbeat` in its directory, and touches it while all is well. The lock
-//! says that it lives and which pid it has, even to a supervisor that did not start it, and it cannot
-//! outlast the process as a written pid can. Touching needs no space, so a full disk stops nothing.
+//! says that it lives and which pid it has, even to a supervisor that did not start it, and it
+//! cannot outlast the process as a written pid can. Touching needs no space, so a full disk stops
+//! nothing.
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
@@ -46,8 +48,8 @@ impl Heartbeat {
     }
 }
 
-/// Tells the supervisor not to start the worker of `directory` again. A supervisor that is cut off from
-/// ZooKeeper has no other way to learn that.
+/// Tells the supervisor not to start the worker of `directory` again. A supervisor that is cut off
+/// from ZooKeeper has no other way to learn that.
 pub fn mark_dismissed(directory: &Path) {
     let _ = File::create(directory.join(DISMISSED));
 }

@@ -10,7 +10,8 @@ use serde_norway::{Mapping, Value};
 
 use crate::nodes::{Address, Ensemble};
 
-/// Everything that the daemons and the command line can be told. `docs/cluster-settings.md` explains each key.
+/// Everything that the daemons and the command line can be told. `docs/cluster-settings.md`
+/// explains each key.
 #[derive(Clone, Debug)]
 pub struct Settings {
     zookeeper_servers: Vec<Address>,
@@ -176,7 +177,8 @@ impl Settings {
         self.zookeeper_servers.iter().map(|server| server.host.clone()).collect()
     }
 
-    /// How to reach ZooKeeper. Unless the settings name another, its certificates come from `authority`.
+    /// How to reach ZooKeeper. Unless the settings name another, its certificates come from
+    /// `authority`.
     pub fn ensemble(&self, authority: &str) -> Result<Ensemble> {
         let authority = match &self.zookeeper_authority {
             _ if !self.zookeeper_tls => None,

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// Measures only the time during which its owner kept looking. A daemon that was suspended, or waited
-/// on a slow ZooKeeper, must not blame the workers for what it did not see meanwhile.
+/// Measures only the time during which its owner kept looking. A daemon that was suspended, or
+/// waited on a slow ZooKeeper, must not blame the workers for what it did not see meanwhile.
 pub struct Stopwatch {
     last_look: Instant,
     watched: Duration,

@@ -222,8 +222,8 @@ impl Cluster {
         Ok(digest)
     }
 
-    /// Tries one nimbus after another. A request that may have been carried out is sent again only if
-    /// it is `repeatable`.
+    /// Tries one nimbus after another. A request that may have been carried out is sent again only
+    /// if it is `repeatable`.
     async fn ask_leader<T>(
         &self,
         repeatable: bool,

@@ -70,11 +70,12 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
 pub fn require_token(routes: Router, tokens: &[&str]) -> Router {
     let accepted: Arc<[String]> = tokens.iter().map(|token| format!("Bearer {token}")).collect();
     routes.route_layer(from_fn(move |request: Request, next: Next| {
-        let offered = request.headers().get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
+        let offered =
+            request.headers().get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
         let allowed = accepted.iter().any(|token| token.as_bytes().ct_eq(offered).into());
         async move {
             if !allowed {
-                let message = "this needs the header `Authorization: Bearer TOKEN`, with the token of this cluster's credentials";
+                let message = "this needs the cluster's token, as `Authorization: Bearer TOKEN`";
                 return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
             }
             Ok(next.run(request).await)

@@ -13,8 +13,8 @@ use crate::store::View;
 
 /// Task ids have 16 bits.
 const MAX_TASKS: usize = 65_534;
-// A ZooKeeper node holds under 1 MiB. An assignment takes up to 7 bytes a task and some 200 a worker,
-// and a beat up to 200 bytes a task.
+// A ZooKeeper node holds under 1 MiB. An assignment takes up to 7 bytes a task and some 200 a
+// worker, and a beat up to 200 bytes a task.
 
 const MAX_WORKERS: usize = 1_000;
 const MAX_TASKS_PER_WORKER: usize = 4_000;

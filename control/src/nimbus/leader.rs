@@ -50,7 +50,8 @@ impl Session {
             self.view.nimbuses.contains_key(own),
             "this nimbus's node in the election was removed"
         );
-        // A candidate of a later release, whose node this one cannot read, still has its place in line.
+        // A candidate of a later release, whose node this one cannot read, still has its place in
+        // line.
         let unreadable_ahead = self
             .view
             .unreadable
@@ -77,7 +78,8 @@ impl Session {
         }
         for decision in decisions {
             match self.commit(decision).await {
-                // The fence held, and one topology's nodes are amiss. That must not hold up the others.
+                // The fence held, and one topology's nodes are amiss. That must not hold up the
+                // others.
                 Err(error)
                     if matches!(
                         error.downcast_ref(),
@@ -92,8 +94,8 @@ impl Session {
         Ok(())
     }
 
-    /// A transaction that fails unless this nimbus still leads. Candidates only ever join behind, so
-    /// the first stays first for as long as its node exists.
+    /// A transaction that fails unless this nimbus still leads. Candidates only ever join behind,
+    /// so the first stays first for as long as its node exists.
     fn fenced<'a>(&self, store: &'a Store) -> Result<MultiWriter<'a>> {
         let mut transaction = store.client.new_multi_writer();
         transaction.add_check_version(&self.candidacy, 0)?;

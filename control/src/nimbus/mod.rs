@@ -1,6 +1,7 @@
 //! Nimbus: takes submissions, assigns workers to supervisors, and moves those that fail.
 //!
-//! Any number may run. The first in ZooKeeper's election leads, and all keep copies of the artifacts.
+//! Any number may run. The first in ZooKeeper's election leads, and all keep copies of the
+//! artifacts.
 
 pub(crate) mod commands;
 mod leader;
@@ -69,8 +70,9 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
         credentials,
     });
     let NimbusCredentials { login, supervisor, .. } = &nimbus.credentials;
+    let session = async |store| nimbus.stand(store).await;
     tokio::select! {
-        refusal = acl::serve_tree(&ensemble, login, &supervisor.login, async |store| nimbus.stand(store).await) => Err(refusal),
+        refusal = acl::serve_tree(&ensemble, login, &supervisor.login, session) => Err(refusal),
         never = server.serve(routes::all(&nimbus)) => Ok(never),
     }
 }

@@ -1,4 +1,5 @@
-//! The API's reports, drawn from the tree. A job's arguments and settings stay out: they may be secret.
+//! The API's reports, drawn from the tree. A job's arguments and settings stay out: they may be
+//! secret.
 
 use std::collections::BTreeMap;
 

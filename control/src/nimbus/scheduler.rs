@@ -85,8 +85,8 @@ impl<'a> Room<'a> {
 
     /// Places a whole topology, or nothing of it.
     ///
-    /// Workers of its `current` assignment stay where they are, as far as an even spread allows. It may
-    /// use the cores of a `predecessor`, because the two never work at the same time.
+    /// Workers of its `current` assignment stay where they are, as far as an even spread allows. It
+    /// may use the cores of a `predecessor`, because the two never work at the same time.
     pub fn assign(
         &mut self,
         job: &Job,
@@ -174,7 +174,8 @@ impl<'a> Room<'a> {
         Ok(Placement { moves: old.moves + 1, ..placed })
     }
 
-    /// Prefers a host with a free core, then one with few of this topology's workers, then the emptiest.
+    /// Prefers a host with a free core, then one with few of this topology's workers, then the
+    /// emptiest.
     fn best_slot(
         &self,
         job: &Job,

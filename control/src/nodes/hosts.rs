@@ -27,7 +27,8 @@ pub struct Placement {
     pub address: Address,
     /// How many cores it should have.
     pub cores: usize,
-    /// The epoch that put it here. A restart in place keeps it; a process with a lower one was replaced.
+    /// The epoch that put it here. A restart in place keeps it; a process with a lower one was
+    /// replaced.
     pub incarnation: u64,
     /// When it was put here.
     pub since: u64,

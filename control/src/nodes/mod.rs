@@ -1,7 +1,7 @@
 //! What the ZooKeeper nodes hold.
 //!
-//! Every job carries its own copy of these types, so they change with care: a field may be added if it
-//! has a default, and anything else raises [`FORMAT`].
+//! Every job carries its own copy of these types, so they change with care: a field may be added if
+//! it has a default, and anything else raises [`FORMAT`].
 
 mod access;
 mod hosts;

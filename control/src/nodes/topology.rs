@@ -56,7 +56,8 @@ pub enum Status {
         /// The longest that draining may take.
         wait_secs: u64,
     },
-    /// It could not start. It stays a short while, without workers, so that its submitter learns why.
+    /// It could not start. It stays a short while, without workers, so that its submitter learns
+    /// why.
     Failed {
         /// Usually a worker's last words.
         reason: String,

@@ -1,7 +1,8 @@
 //! Who may do what in the tree.
 //!
-//! Nimbus owns everything. Supervisors read what they must run and write only their own registrations.
-//! A worker reads its topology's two nodes and writes only that topology's beats and errors.
+//! Nimbus owns everything. Supervisors read what they must run and write only their own
+//! registrations. A worker reads its topology's two nodes and writes only that topology's beats and
+//! errors.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -31,7 +32,8 @@ fn grant(permission: Permission, login: &Login) -> Acl {
     Acl::new(permission, AuthId::new("digest", &id(&login.user, &login.password)))
 }
 
-/// The ACL of a node in `directory` or of the directory itself; with `worker`, of that topology's node.
+/// The ACL of a node in `directory` or of the directory itself; with `worker`, of that topology's
+/// node.
 pub fn of(directory: &str, supervisor: &Login, worker: Option<&Login>) -> Vec<Acl> {
     let add_and_remove = Permission::READ | Permission::CREATE | Permission::DELETE;
     let for_supervisor = if directory == SUPERVISORS { add_and_remove } else { Permission::READ };
@@ -66,7 +68,8 @@ const FOREIGN_TREE: &str =
     "use the credentials it was made with, or choose another storm.zookeeper.root";
 
 /// Runs a daemon's `session` on one connection after another, but only on a tree that passes
-/// [`check_tree`]. A bad tree at the start is a mistake to stop for. Later it is an accident to wait out.
+/// [`check_tree`]. A bad tree at the start is a mistake to stop for. Later it is an accident to
+/// wait out.
 pub async fn serve_tree(
     ensemble: &Ensemble,
     login: &Login,
@@ -85,8 +88,8 @@ pub async fn serve_tree(
     Store::keep_connected(ensemble, login, checked).await
 }
 
-/// Finds out whether the tree is this cluster's and shut to everyone else. The outer error is a failure
-/// to find out; the inner one is the verdict.
+/// Finds out whether the tree is this cluster's and shut to everyone else. The outer error is a
+/// failure to find out; the inner one is the verdict.
 pub async fn check_tree(store: &Store, supervisor: &Login) -> Result<Result<()>> {
     // ZooKeeper hides the hashes from all but an administrator. Being let in proves our own.
     let outline = |acl: &[Acl]| -> BTreeSet<String> {

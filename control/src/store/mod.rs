@@ -1,8 +1,8 @@
 //! The cluster's tree in ZooKeeper.
 //!
-//! A [`Store`] lives for one connection. When that breaks, its user drops it with all it has read, and
-//! starts again with a new one. So nobody acts on a view with a gap in it, and nobody depends on watches
-//! surviving a reconnection, which the client library's do not.
+//! A [`Store`] lives for one connection. When that breaks, its user drops it with all it has read,
+//! and starts again with a new one. So nobody acts on a view with a gap in it, and nobody depends
+//! on watches surviving a reconnection, which the client library's do not.
 
 #[cfg(feature = "daemons")]
 pub(crate) mod acl;
@@ -80,8 +80,8 @@ impl Store {
         Ok(Self { client, own_acl: own_acl.map(|id| Acl::new(Permission::ALL, id)), _relay: relay })
     }
 
-    /// Runs `session` on one connection after another, until it returns a value. An error, or the loss
-    /// of the connection, starts it afresh.
+    /// Runs `session` on one connection after another, until it returns a value. An error, or the
+    /// loss of the connection, starts it afresh.
     pub async fn keep_connected<T>(
         ensemble: &Ensemble,
         login: &Login,

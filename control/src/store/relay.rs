@@ -1,8 +1,9 @@
 //! TLS to ZooKeeper.
 //!
-//! The client library's own TLS would make every job compile a second cryptography library, in C. So the
-//! client talks to a loopback port instead, one for each server, and the bytes go on from there in TLS.
-//! The relay adds no credentials: another local user gains nothing by connecting to it.
+//! The client library's own TLS would make every job compile a second cryptography library, in C.
+//! So the client talks to a loopback port instead, one for each server, and the bytes go on from
+//! there in TLS. The relay adds no credentials: another local user gains nothing by connecting to
+//! it.
 
 use anyhow::Result;
 use tokio::net::{TcpListener, TcpStream};
@@ -30,7 +31,8 @@ impl Relay {
             let (connector, server) = (connector.clone(), server.clone());
             listeners.spawn(async move {
                 while let Ok((client, _)) = listener.accept().await {
-                    // Not tied to the relay's life: a dropped client still has its session to close.
+                    // Not tied to the relay's life: a dropped client still has its session to
+                    // close.
                     tokio::spawn(forward(client, connector.clone(), server.clone()));
                 }
             });
@@ -46,7 +48,8 @@ async fn forward(mut client: TcpStream, connector: Connector, server: Address) {
         Ok(Ok(stream)) => {
             let (mut from_client, mut to_client) = client.split();
             let (mut from_server, mut to_server) = tokio::io::split(stream);
-            // Either side's end ends both: a server that is cut off would never answer a half close.
+            // Either side's end ends both: a server that is cut off would never answer a half
+            // close.
             tokio::select! {
                 _ = tokio::io::copy(&mut from_client, &mut to_server) => {}
                 _ = tokio::io::copy(&mut from_server, &mut to_client) => {}

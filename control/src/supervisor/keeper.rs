@@ -1,5 +1,5 @@
-//! Drives the reconciler: fetches what workers need, and starts and stops them. It works from the last
-//! orders it has, whether or not ZooKeeper is there.
+//! Drives the reconciler: fetches what workers need, and starts and stops them. It works from the
+//! last orders it has, whether or not ZooKeeper is there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

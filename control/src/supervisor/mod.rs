@@ -1,6 +1,6 @@
 //! The supervisor: keeps the workers that are assigned to its host running.
 //!
-//! One half listens to ZooKeeper and turns what it says into [`Orders`]. The other, the keeper, acts on
+//! One half listens to ZooKeeper and turns what it says into orders. The other, the keeper, acts on
 //! the last orders and gives an account, which the first half writes back. Workers outlive both.
 
 mod keeper;
@@ -148,7 +148,8 @@ pub fn kill_workers(settings: &Settings) -> Result<usize> {
 pub fn available_cores() -> Result<Vec<usize>> {
     let cores = core_affinity::get_core_ids()
         .ok_or_else(|| anyhow::anyhow!("cannot list this host's cores"))?;
-    // Under a container's CPU quota there are more cores to see than to use, and none is ours alone.
+    // Under a container's CPU quota there are more cores to see than to use, and none is ours
+    // alone.
     let has_quota = std::thread::available_parallelism()?.get() < cores.len();
     Ok(cores.iter().filter(|_| !has_quota).map(|core| core.id).collect())
 }

@@ -1,5 +1,5 @@
-//! What a supervisor decides: a pure function from the workers that are wanted, those that are seen and
-//! the time, to actions.
+//! What a supervisor decides: a pure function from the workers that are wanted, those that are seen
+//! and the time, to actions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};

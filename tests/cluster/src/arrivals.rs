@@ -1,4 +1,5 @@
-//! Reads what the sink of `numbers` writes: a line of number, microseconds and build for each tuple.
+//! Reads what the sink of `numbers` writes: a line of number, microseconds and build for each
+//! tuple.
 
 use std::collections::BTreeSet;
 use std::fs::File;

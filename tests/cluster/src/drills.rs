@@ -7,7 +7,8 @@ use crate::{Daemon, Rig, Signal, is_alive, signal, until};
 
 /// The default length of a ZooKeeper session.
 const SESSION: Duration = Duration::from_secs(6);
-/// Longer than any silence that the daemons put up with by default. What has not moved by then never will.
+/// Longer than any silence that the daemons put up with by default. What has not moved by then
+/// never will.
 pub const ALL_TIMEOUTS: Duration = Duration::from_secs(11);
 
 /// Submits `numbers` with two workers, and returns their pids.
@@ -39,8 +40,8 @@ pub fn submit(rig: &mut Rig) -> Duration {
     time(|| rig.submit(&["--workers", "2"], &[]))
 }
 
-/// From `kill -9` of a worker until all lost numbers and new ones have arrived: the longer of the times
-/// for the worker with the spout and the one without.
+/// From `kill -9` of a worker until all lost numbers and new ones have arrived: the longer of the
+/// times for the worker with the spout and the one without.
 pub fn kill_worker(rig: &mut Rig) -> Duration {
     let recovery = begin(rig).into_iter().map(|pid| {
         time(|| {
@@ -72,8 +73,8 @@ pub fn freeze_worker(rig: &mut Rig) -> Duration {
     recovery
 }
 
-/// From the death of all processes of the spout's host until all numbers have arrived again. When the
-/// host is back, it runs nothing of what has moved.
+/// From the death of all processes of the spout's host until all numbers have arrived again. When
+/// the host is back, it runs nothing of what has moved.
 pub fn lose_host(rig: &mut Rig) -> Duration {
     let before = begin(rig);
     let host = rig.host_of(&rig.workers()[0]);
@@ -92,8 +93,8 @@ pub fn lose_host(rig: &mut Rig) -> Duration {
     recovery
 }
 
-/// From cutting off a host, whose processes live on, until all numbers have arrived again. When it is
-/// back its worker exits. This needs [`Rig::across_hosts`].
+/// From cutting off a host, whose processes live on, until all numbers have arrived again. When it
+/// is back its worker exits. This needs [`Rig::across_hosts`].
 pub fn cut_off_host(rig: &mut Rig) -> Duration {
     let before = begin(rig);
     let host = rig.host_of(&rig.workers()[1]);
@@ -167,8 +168,8 @@ pub fn stop_zookeeper(rig: &mut Rig) -> Duration {
     rig.arrivals.longest_pause()
 }
 
-/// From starting the only nimbus on an empty disk until it has the job back. A host that never had the
-/// job can then run it.
+/// From starting the only nimbus on an empty disk until it has the job back. A host that never had
+/// the job can then run it.
 pub fn wipe_nimbus(rig: &mut Rig) -> Duration {
     let (pids, nimbus) = (begin(rig), Daemon::Nimbus(0));
     rig.kill(nimbus);

@@ -1,9 +1,10 @@
 //! Real clusters to break.
 //!
-//! A [`Rig`] runs ZooKeeper and the `squall` daemons as processes, and on them the job `numbers`, whose
-//! sink writes down every number it gets. The [`drills`] each cause one fault, check that every number
-//! still arrives, and return a time. The tests run them for the checks, and `squall-bench recovery` for
-//! the times. Everything panics when something is wrong, and the rig then prints the logs.
+//! A [`Rig`] runs ZooKeeper and the `squall` daemons as processes, and on them the job `numbers`,
+//! whose sink writes down every number it gets. The [`drills`] each cause one fault, check that
+//! every number still arrives, and return a time. The tests run them for the checks, and
+//! `squall-bench recovery` for the times. Everything panics when something is wrong, and the rig
+//! then prints the logs.
 
 mod arrivals;
 pub mod drills;
@@ -17,7 +18,8 @@ pub use rustix::process::Signal;
 pub use crate::arrivals::Arrivals;
 pub use crate::rig::{Daemon, Rig, binary};
 
-/// Waits for `check` to give something. The limit is for a busy machine, and says nothing about speed.
+/// Waits for `check` to give something. The limit is for a busy machine, and says nothing about
+/// speed.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();

@@ -32,7 +32,8 @@ impl Network {
             ip(&format!("-n {own} link set eth0 up"));
             ip(&format!("-n {own} link set lo up"));
         }
-        // A bridge otherwise takes the address of one of its ports, and changes it when that one leaves.
+        // A bridge otherwise takes the address of one of its ports, and changes it when that one
+        // leaves.
         ip(&format!("-n {hub} link set eth0 address 02:00:00:00:00:01"));
         Some(network)
     }

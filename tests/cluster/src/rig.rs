@@ -18,8 +18,8 @@ use crate::{Arrivals, until};
 const ZOOKEEPER_PORT: u16 = 7181;
 const NIMBUS_PORT: u16 = 7627;
 
-/// One of the rig's servers. ZooKeeper and the nimbuses share host 0, and each supervisor has the host
-/// of its number, from 1.
+/// One of the rig's servers. ZooKeeper and the nimbuses share host 0, and each supervisor has the
+/// host of its number, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Daemon {
@@ -55,7 +55,8 @@ impl Rig {
         Self::start_all(None, supervisors, settings)
     }
 
-    /// A cluster of separate hosts, with TLS everywhere, if this process may make network namespaces.
+    /// A cluster of separate hosts, with TLS everywhere, if this process may make network
+    /// namespaces.
     pub fn across_hosts(supervisors: usize) -> Option<Self> {
         let network = Network::new(&format!("squall-{}", unique_number()), supervisors + 1)?;
         Some(Self::start_all(Some(network), supervisors, ""))
@@ -157,7 +158,8 @@ impl Rig {
             Daemon::Nimbus(number) => (0, number),
             Daemon::ZooKeeper => unreachable!("ZooKeeper is not a part of `squall`"),
         };
-        // Like those of `squall dev-cluster`, each supervisor has a core that is its alone, while there are any.
+        // Like those of `squall dev-cluster`, each supervisor has a core that is its alone, while
+        // there are any.
         let cores: Vec<_> = squall_control::supervisor::available_cores()
             .unwrap()
             .into_iter()
@@ -341,7 +343,8 @@ impl Drop for Rig {
     }
 }
 
-/// Differs between the rigs of this process and, in its low 16 bits, almost always from those of another.
+/// Differs between the rigs of this process and, in its low 16 bits, almost always from those of
+/// another.
 fn unique_number() -> u32 {
     static RIGS: AtomicU32 = AtomicU32::new(0);
     std::process::id().wrapping_mul(251).wrapping_add(RIGS.fetch_add(1, Ordering::Relaxed))

@@ -1,5 +1,5 @@
-//! The job that the drills run: endless numbers from a source that can resume, through a relay, into a
-//! file. Its flags make it misbehave.
+//! The job that the drills run: endless numbers from a source that can resume, through a relay,
+//! into a file. Its flags make it misbehave.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

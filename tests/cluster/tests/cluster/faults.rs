@@ -147,7 +147,8 @@ fn links_come_back_after_fifty_kills_also_during_start_up() {
 fn a_worker_that_keeps_dying_moves_and_its_peer_follows_without_a_restart() {
     let mut rig = rig();
     let peer = begin(&mut rig)[0];
-    // Every third death moves it, so it comes back on the same port, on other ports and on other hosts.
+    // Every third death moves it, so it comes back on the same port, on other ports and on other
+    // hosts.
     for death in 1..=9 {
         let victim = rig.workers().remove(1);
         signal(victim.pid.unwrap(), Signal::KILL);

@@ -1,4 +1,5 @@
-//! Black-box tests of a cluster. They need what `tests/install` installs, and `cargo test --workspace`.
+//! Black-box tests of a cluster. They need what `tests/install` installs, and `cargo test
+//! --workspace`.
 
 mod dev_cluster;
 mod doors;
