@@ -10,11 +10,15 @@ pub struct Table {
     owner: u16,
     first_generation: u32,
     slots: Vec<Slot>,
-    /// The top of a stack of free slots, threaded through their checksums.
-    next_free: u32,
+    /// A bit for each slot, set if it is free. Taking the lowest keeps the table dense and walks
+    /// it in order, which a cache follows well.
+    free: Vec<u64>,
+    /// No word of `free` before this one has a bit set.
+    first_free: usize,
     pending: usize,
 }
 
+#[derive(Clone)]
 struct Slot {
     checksum: u64,
     generation: u32,
@@ -29,8 +33,8 @@ impl Table {
 
     /// A random `life` keeps reports meant for an earlier life of `owner` out of this table.
     pub fn new(owner: u16, life: u32) -> Self {
-        let first_generation = life & GENERATION_MASK;
-        Self { owner, first_generation, slots: Vec::new(), next_free: 0, pending: 0 }
+        let (first_generation, slots, free) = (life & GENERATION_MASK, Vec::new(), Vec::new());
+        Self { owner, first_generation, slots, free, first_free: 0, pending: 0 }
     }
 
     /// How many trees are neither complete nor removed.
@@ -40,27 +44,31 @@ impl Table {
     }
 
     /// The slot that the next tree will get.
-    #[inline]
-    pub fn next_slot(&self) -> usize {
-        self.next_free as usize
-    }
-
-    /// Starts a tree. XOR all of its first edges in, in one step, before any report about it.
     ///
     /// # Panics
     /// If [`Self::CAPACITY`] trees are pending.
     #[inline]
-    pub fn plant(&mut self, deadline_ms: u32) -> Root {
-        let index = self.next_free;
-        if index as usize == self.slots.len() {
-            self.grow();
+    pub fn next_slot(&mut self) -> usize {
+        loop {
+            match self.free.get(self.first_free) {
+                Some(0) => self.first_free += 1,
+                Some(bits) => return self.first_free * 64 + bits.trailing_zeros() as usize,
+                None => self.grow(),
+            }
         }
-        let slot = &mut self.slots[index as usize];
-        self.next_free = slot.checksum as u32;
+    }
+
+    /// Starts a tree. XOR all of its first edges in, in one step, before any report about it.
+    #[inline]
+    pub fn plant(&mut self, deadline_ms: u32) -> Root {
+        let index = self.next_slot();
+        let bits = &mut self.free[self.first_free];
+        *bits &= *bits - 1;
+        let slot = &mut self.slots[index];
         let generation = slot.generation.wrapping_add(1) & GENERATION_MASK;
         *slot = Slot { checksum: 0, generation, deadline_ms };
         self.pending += 1;
-        Root::new(self.owner, generation, index)
+        Root::new(self.owner, generation, index as u32)
     }
 
     /// XORs `edges` into a pending tree. Returns whether that completed it, which frees its slot.
@@ -74,11 +82,10 @@ impl Table {
     /// Gives up on a tree. Returns whether it was pending.
     #[inline]
     pub fn remove(&mut self, root: Root) -> bool {
-        let next_free = self.next_free;
         let Some(slot) = self.slot(root) else { return false };
         slot.generation |= FREE;
-        slot.checksum = next_free.into();
-        self.next_free = root.slot() as u32;
+        self.free[root.slot() / 64] |= 1 << (root.slot() % 64);
+        self.first_free = self.first_free.min(root.slot() / 64);
         self.pending -= 1;
         true
     }
@@ -106,13 +113,14 @@ impl Table {
 
     #[cold]
     fn grow(&mut self) {
-        assert!(self.slots.len() < SLOTS, "a spout task has {SLOTS} tuples pending");
-        // A quarter more at a time holds the table to 20 bytes a tree.
-        if self.slots.len() == self.slots.capacity() {
-            self.slots.reserve_exact(self.slots.len() / 4 + 1);
+        let slots = self.slots.len();
+        assert!(slots < SLOTS, "a spout task has {SLOTS} tuples pending");
+        // A fifth more at a time holds the table to 20 bytes a tree.
+        if slots + 64 > self.slots.capacity() {
+            self.slots.reserve_exact((slots / 5).max(64));
         }
-        let next_free = self.slots.len() as u64 + 1;
         let generation = self.first_generation | FREE;
-        self.slots.push(Slot { checksum: next_free, generation, deadline_ms: 0 });
+        self.slots.resize(slots + 64, Slot { checksum: 0, generation, deadline_ms: 0 });
+        self.free.push(u64::MAX);
     }
 }

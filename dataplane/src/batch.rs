@@ -1,43 +1,51 @@
 //! The bytes that carry tuples from one task to another, within a worker and between two.
 //!
 //! ```text
-//! | tuples, back to back | where each ends: u32 | anchors | tuple count: u32 | anchor count: u32 |
-//!                                 an anchor: | root: u64 | edge: u64 | first tuple: u32 |
+//! | tuples, back to back | ends | anchors | further anchors | how many of those three: u32 |
+//!
+//! an end:           | u32: where the tuple ends, plus 2^31 if it starts a run |
+//! an anchor:        | root: u64 | edge: u64 |
+//! a further anchor: | root: u64 | edge: u64 | run: u32 |
 //! ```
 //!
-//! The tuples that one input caused are a *run*, which lasts from its anchors' first tuple to the
-//! next run's. A run has one anchor for each tree that it belongs to. Numbers are little-endian.
+//! The tuples that one input caused are a *run*. Each run has an anchor, and a further one for each
+//! further tree that it belongs to. Runs count from 1, and numbers are little-endian.
 
 use anyhow::{Context, ensure};
 use squall_acker::Root;
 
 use crate::{Result, Tuple};
 
-type Index = [u8; 4];
-type AnchorBytes = [[u8; 4]; 5];
+const STARTS_RUN: u32 = 1 << 31;
 
 /// The root of tuples that belong to no tree. No task has id 0, so no table owns it.
 pub(crate) const UNTRACKED: Root = Root(0);
 /// The root of all that comes of `finish`, which cannot be replayed and must not be lost.
 pub(crate) const FINAL: Root = Root(1);
 
-/// A tree, and edges that are still to be XORed into it.
+/// A tree, and edges that are still to be XORed into it. Acks are lists of these too.
 #[derive(Clone, Copy)]
 pub(crate) struct Anchor {
     pub root: Root,
     pub edges: u64,
 }
 
+pub(crate) type AnchorBytes = [[u8; 8]; 2];
+
 impl Anchor {
     #[inline]
-    pub fn to_bytes(self) -> [u8; 16] {
-        (u128::from(self.edges) << 64 | u128::from(self.root.0)).to_le_bytes()
+    pub fn to_bytes(self) -> AnchorBytes {
+        [self.root.0.to_le_bytes(), self.edges.to_le_bytes()]
     }
 
     #[inline]
-    pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        let both = u128::from_le_bytes(bytes);
-        Self { root: Root(both as u64), edges: (both >> 64) as u64 }
+    pub fn from_bytes(&[root, edges]: &AnchorBytes) -> Self {
+        Self { root: Root(u64::from_le_bytes(root)), edges: u64::from_le_bytes(edges) }
+    }
+
+    #[inline]
+    pub fn list(bytes: &[u8]) -> &[AnchorBytes] {
+        bytes.as_chunks().0.as_chunks().0
     }
 }
 
@@ -45,8 +53,9 @@ impl Anchor {
 pub(crate) struct BatchWriter {
     /// The tuples so far, and after them the one being written.
     pub data: Vec<u8>,
-    ends: Vec<Index>,
-    anchors: Vec<[u8; 20]>,
+    ends: Vec<[u8; 4]>,
+    anchors: Vec<AnchorBytes>,
+    further: Vec<u8>,
 }
 
 impl BatchWriter {
@@ -57,29 +66,35 @@ impl BatchWriter {
 
     /// Where the tuple being written starts.
     pub fn start(&self) -> usize {
-        self.ends.last().map_or(0, index)
+        self.ends.last().map_or(0, offset)
     }
 
-    /// Adds an anchor to the run that starts with the tuple being written.
+    /// Ends a tuple that belongs to the last run.
     #[inline]
-    pub fn anchor(&mut self, anchor: Anchor) {
-        let mut bytes = [0; 20];
-        bytes[..16].copy_from_slice(&anchor.to_bytes());
-        bytes[16..].copy_from_slice(&(self.len() as u32).to_le_bytes());
-        self.anchors.push(bytes);
-    }
-
-    #[inline]
-    pub fn end_tuple(&mut self) {
+    pub fn continue_run(&mut self) {
         self.ends.push((self.data.len() as u32).to_le_bytes());
+    }
+
+    /// Ends the first tuple of a new run.
+    #[inline]
+    pub fn start_run(&mut self, anchor: Anchor) {
+        self.ends.push((self.data.len() as u32 | STARTS_RUN).to_le_bytes());
+        self.anchors.push(anchor.to_bytes());
+    }
+
+    pub fn add_to_run(&mut self, anchor: Anchor) {
+        self.further.extend_from_slice(anchor.to_bytes().as_flattened());
+        self.further.extend_from_slice(&(self.anchors.len() as u32).to_le_bytes());
     }
 
     /// Completes the batch in `data`, which the caller then takes or empties.
     pub fn seal(&mut self) -> &mut Vec<u8> {
-        let counts = [self.ends.len(), self.anchors.len()].map(|n| (n as u32).to_le_bytes());
+        let counts = [self.ends.len(), self.anchors.len(), self.further.len() / 20];
         self.data.extend_from_slice(self.ends.as_flattened());
-        self.data.extend_from_slice(self.anchors.as_flattened());
-        self.data.extend_from_slice(counts.as_flattened());
+        self.data.extend_from_slice(self.anchors.as_flattened().as_flattened());
+        self.data.append(&mut self.further);
+        self.data
+            .extend_from_slice(counts.map(|count| (count as u32).to_le_bytes()).as_flattened());
         self.ends.clear();
         self.anchors.clear();
         &mut self.data
@@ -89,36 +104,39 @@ impl BatchWriter {
 #[derive(Clone, Copy)]
 pub(crate) struct Batch<'a> {
     data: &'a [u8],
-    ends: &'a [Index],
-    anchors: &'a [AnchorBytes],
+    ends: &'a [[u8; 4]],
+    pub anchors: &'a [AnchorBytes],
+    further: &'a [[u8; 20]],
 }
 
 impl<'a> Batch<'a> {
     #[inline]
-    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (rest, anchors) = bytes.split_last_chunk()?;
-        let (rest, tuples) = rest.split_last_chunk()?;
-        let (rest, anchors) = rest.split_at(rest.len().checked_sub(index(anchors) * 20)?);
-        let (data, ends) = rest.split_at(rest.len().checked_sub(index(tuples) * 4)?);
-        Some(Self { data, ends: ends.as_chunks().0, anchors: anchors.as_chunks().0.as_chunks().0 })
+    pub fn parse(mut data: &'a [u8]) -> Option<Self> {
+        let mut take = |bytes: usize| data.split_off(data.len().checked_sub(bytes)?..);
+        let [tuples, runs, further] = <[_; 3]>::try_from(take(12)?.as_chunks().0).ok()?;
+        let count = |bytes| u32::from_le_bytes(bytes) as usize;
+        let further = take(count(further) * 20)?.as_chunks().0;
+        let anchors = Anchor::list(take(count(runs) * 16)?);
+        let ends = take(count(tuples) * 4)?.as_chunks().0;
+        Some(Self { data, ends, anchors, further })
     }
 
     /// Validates bytes from another process as a batch of `T`.
     pub fn check<T: Tuple>(bytes: &[u8]) -> Result<Batch<'_>> {
         let batch = Batch::parse(bytes).context("the batch is cut short")?;
-        let ends = || batch.ends.iter().map(index);
-        let firsts = || batch.anchors.iter().map(|anchor| index(&anchor[4]));
+        let (ends, runs) = (batch.ends, batch.anchors.len());
+        ensure!(ends.last().map(offset) == Some(batch.data.len()), "the batch has stray bytes");
+        // A sum has no early exit, and so can use vector instructions.
+        let backward = ends.iter().zip(&ends[1..]).map(|(a, b)| u32::from(offset(a) > offset(b)));
+        ensure!(backward.sum::<u32>() == 0, "the batch's tuples are out of order");
         ensure!(
-            ends().is_sorted() && ends().next_back() == Some(batch.data.len()),
-            "the batch's tuples are out of place"
-        );
-        ensure!(
-            firsts().is_sorted()
-                && firsts().next() == Some(0)
-                && firsts().next_back() < Some(batch.len()),
+            starts_run(&ends[0]) == 1
+                && ends.iter().map(starts_run).sum::<u32>() as usize == runs
+                && batch.further().map(|(run, _)| run).is_sorted()
+                && batch.further().all(|(run, _)| (1..=runs).contains(&run)),
             "the batch's runs are out of place"
         );
-        T::check(batch.data, ends())?;
+        T::check(batch.data, ends.iter().map(offset))?;
         Ok(batch)
     }
 
@@ -127,34 +145,44 @@ impl<'a> Batch<'a> {
         self.ends.len()
     }
 
-    /// The bytes of each tuple from the `first` on.
+    /// The bytes of each tuple from the `first` on, and 1 if it starts a run.
     #[inline]
-    pub fn tuples_from(self, first: usize) -> impl Iterator<Item = &'a [u8]> {
-        let mut start = self.ends[..first].last().map_or(0, index);
-        let ends = self.ends[first..].iter().map(index);
-        ends.map(move |end| &self.data[std::mem::replace(&mut start, end)..end])
+    pub fn tuples_from(self, first: usize) -> impl Iterator<Item = (&'a [u8], u32)> {
+        let mut start = self.ends[..first].last().map_or(0, offset);
+        self.ends[first..].iter().map(move |end| {
+            let range = std::mem::replace(&mut start, offset(end))..offset(end);
+            (&self.data[range], starts_run(end))
+        })
     }
 
-    #[inline]
-    pub fn anchor(&self, position: usize) -> Anchor {
-        let bytes = self.anchors[position].as_flattened();
-        Anchor::from_bytes(*bytes.first_chunk().expect("an anchor has 20 bytes"))
+    /// Whether this tuple belongs to the same run as the one before it.
+    pub fn continues_run(&self, tuple: usize) -> bool {
+        self.ends.get(tuple).is_some_and(|end| starts_run(end) == 0)
     }
 
-    /// The first tuple of an anchor's run; past the last anchor, the batch's length.
-    #[inline]
-    pub fn first_tuple(&self, position: usize) -> usize {
-        self.anchors.get(position).map_or(self.len(), |anchor| index(&anchor[4]))
+    /// Each further anchor, after its run.
+    pub fn further(&self) -> impl Iterator<Item = (usize, Anchor)> {
+        self.further.iter().map(|&[ref anchor @ .., a, b, c, d]| {
+            (
+                u32::from_le_bytes([a, b, c, d]) as usize,
+                Anchor::from_bytes(&Anchor::list(anchor)[0]),
+            )
+        })
     }
 
     pub fn has_final_output(&self) -> bool {
-        (0..self.anchors.len()).any(|position| self.anchor(position).root == FINAL)
+        self.anchors.iter().any(|anchor| Anchor::from_bytes(anchor).root == FINAL)
     }
 }
 
 #[inline]
-fn index(bytes: &Index) -> usize {
-    u32::from_le_bytes(*bytes) as usize
+fn offset(end: &[u8; 4]) -> usize {
+    (u32::from_le_bytes(*end) & !STARTS_RUN) as usize
+}
+
+#[inline]
+fn starts_run(end: &[u8; 4]) -> u32 {
+    u32::from_le_bytes(*end) / STARTS_RUN
 }
 
 #[cfg(test)]
@@ -168,8 +196,8 @@ mod tests {
         let mut writer = BatchWriter::default();
         for tuple in tuples {
             writer.data.extend(encode::<T>(tuple));
-            writer.anchor(Anchor { root: Root(7), edges: 9 });
-            writer.end_tuple();
+            writer.start_run(Anchor { root: Root(7), edges: 9 });
+            writer.add_to_run(Anchor { root: Root(8), edges: 10 });
         }
         writer.seal().clone()
     }
@@ -177,7 +205,7 @@ mod tests {
     fn read<T: Tuple>(bytes: &[u8]) -> Result<Vec<T>> {
         let tuples = Batch::check::<T>(bytes)?.tuples_from(0);
         // SAFETY: checked on the line above.
-        Ok(tuples.map(|tuple| T::owned(unsafe { T::read(tuple) })).collect())
+        Ok(tuples.map(|(tuple, _)| T::owned(unsafe { T::read(tuple) })).collect())
     }
 
     proptest! {

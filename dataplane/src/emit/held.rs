@@ -1,23 +1,27 @@
 use std::cell::{RefCell, RefMut};
 use std::fmt::Display;
 
-use super::Lineage;
-use crate::batch::FINAL;
+use smallvec::SmallVec;
+
+use crate::batch::{Anchor, FINAL};
 use crate::post::{FailureReport, Kind};
 use crate::{Task, anyhow, tuple};
+
+/// One for each tree of a tuple, which is nearly always in just one.
+pub(super) type Anchors = SmallVec<[Anchor; 1]>;
 
 /// An input that stays pending after `execute` has returned. It can move to any thread, and
 /// dropping it fails its tuple at once.
 #[must_use = "dropping a handle fails its tuple"]
 pub struct Held {
-    /// `None` once it has been acked or failed.
-    lineage: RefCell<Option<Lineage>>,
+    /// Empty once it has been acked or failed.
+    anchors: RefCell<Anchors>,
     task: Task,
 }
 
 impl Held {
-    pub(super) fn new(lineage: Lineage, task: Task) -> Self {
-        Self { lineage: Some(lineage).into(), task }
+    pub(super) fn new(anchors: Anchors, task: Task) -> Self {
+        Self { anchors: anchors.into(), task }
     }
 
     /// Acks the tuple at once. Inside the bolt, [`Output::ack`](crate::Output::ack) is cheaper.
@@ -28,8 +32,7 @@ impl Held {
 
     /// Fails the tuple.
     pub fn fail(self, error: impl Display) {
-        report_failure(&self.task, &self.lineage(), &format!("{error:#}"));
-        self.release();
+        report_failure(&self.task, &self.anchors.take(), &format!("{error:#}"));
     }
 
     /// Gives the tuple's trees a whole message timeout from now.
@@ -37,37 +40,39 @@ impl Held {
         self.tell_spouts(Kind::Extend);
     }
 
-    pub(super) fn lineage(&self) -> RefMut<'_, Lineage> {
-        RefMut::map(self.lineage.borrow_mut(), |it| it.as_mut().expect("a handle is used once"))
+    pub(super) fn anchors(&self) -> RefMut<'_, Anchors> {
+        self.anchors.borrow_mut()
     }
 
-    pub(super) fn release(self) -> Lineage {
-        self.lineage.take().expect("a handle is used once")
+    pub(super) fn release(self) -> Anchors {
+        self.anchors.take()
     }
 
     fn tell_spouts(&self, kind: Kind) {
-        let (post, from) = (&self.task.shared().post, self.task.id());
-        self.lineage().each(|it| post.notify(kind, from, it.root.owner(), &it.to_bytes()));
+        for anchor in self.anchors().iter() {
+            let (owner, body) = (anchor.root.owner(), anchor.to_bytes());
+            self.task.shared().post.notify(kind, self.task.id(), owner, body.as_flattened());
+        }
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        if let Some(lineage) = self.lineage.take() {
-            report_failure(&self.task, &lineage, "a held tuple was dropped without an ack");
+        if !self.anchors.get_mut().is_empty() {
+            report_failure(&self.task, &self.anchors(), "a held tuple was dropped without an ack");
         }
     }
 }
 
-pub(super) fn report_failure(task: &Task, lineage: &Lineage, error: &str) {
+pub(super) fn report_failure(task: &Task, anchors: &[Anchor], error: &str) {
     let shared = task.shared();
     task.desk().count_error();
     shared.report_error(task.id(), error);
-    lineage.each(|anchor| {
-        if anchor.root == FINAL {
+    for Anchor { root, .. } in anchors {
+        if *root == FINAL {
             shared.abort(task.id(), anyhow!("the output of `finish` was lost: {error}"));
         }
-        let report = FailureReport { root: anchor.root.0, error: error.into() };
-        shared.post.notify(Kind::Fail, task.id(), anchor.root.owner(), &tuple::encode(report));
-    });
+        let report = FailureReport { root: root.0, error: error.into() };
+        shared.post.notify(Kind::Fail, task.id(), root.owner(), &tuple::encode(report));
+    }
 }

@@ -78,8 +78,8 @@ impl<Id> Ledger<Id> {
     pub fn plant(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> (Root, &mut Record<Id>) {
         // The tree is planted last, so that a panic in `write` leaves no record of half a tuple.
         let slot = self.table.next_slot();
-        if slot == self.records.len() {
-            self.records.push(Record::blank(self.now));
+        if slot >= self.records.len() {
+            self.records.resize_with(slot + 1, || Record::blank(self.now));
         }
         let record = &mut self.records[slot];
         record.bytes.clear();

@@ -1,25 +1,25 @@
 //! From a call of `emit` to a posted batch.
 //!
 //! An [`Output`] finds the stream, its `routes` pick the tasks, and the [`Outbox`] writes the tuple
-//! into the `lane` of each, as part of the current `lineage`.
+//! into the `lane` of each, as part of the current one of its `runs`.
 
 mod held;
 mod lane;
 mod ledger;
-mod lineage;
 mod outbox;
 mod output;
 mod reports;
 mod routes;
+mod runs;
 mod spout_output;
 mod window;
 
 pub use held::Held;
 pub(crate) use ledger::Record;
-pub(crate) use lineage::Lineage;
 pub(crate) use outbox::Outbox;
 pub use output::{Emission, Output};
 pub use routes::Targets;
 pub(crate) use routes::{AnyRoutes, ChooseFn, KeyFn, Routes};
+pub(crate) use runs::RunId;
 pub(crate) use spout_output::Rejected;
 pub use spout_output::{SpoutEmission, SpoutOutput};

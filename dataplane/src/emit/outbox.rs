@@ -4,15 +4,13 @@ use std::mem;
 use std::time::Instant;
 
 use anyhow::ensure;
-use fastrand::Rng;
 use rkyv::ser::allocator::Arena;
-use squall_acker::{Letter, Root};
+use squall_acker::Letter;
 
-use super::held::{Held, report_failure};
+use super::held::{Anchors, Held, report_failure};
 use super::lane::Lane;
-use super::lineage::Lineage;
 use super::reports::Reports;
-use crate::batch::{Anchor, UNTRACKED};
+use super::runs::{RunId, Runs};
 use crate::post::{Envelope, Kind, Mailer, Packet, Receipt};
 use crate::{Counters, Emit, Result, Task, TaskId, Tuple};
 
@@ -26,8 +24,8 @@ pub(crate) struct Outbox {
     pub counters: Counters,
     /// For a spout's metrics: when the trees that completed were sent, and how many then.
     pub completions: Vec<(Instant, u64)>,
-    /// What emits are anchored to.
-    pub lineage: Lineage,
+    pub runs: Runs,
+    pub reports: Reports,
     pub arena: Arena,
     pub max_tuple_bytes: usize,
     batch_bytes: usize,
@@ -37,10 +35,6 @@ pub(crate) struct Outbox {
     full_lanes: usize,
     /// The marker that every lane has had since its last tuple.
     marker: Option<Kind>,
-    last_lineage_id: u64,
-    spare_anchors: Vec<Anchor>,
-    rng: Rng,
-    reports: Reports,
     mailer: Mailer,
 }
 
@@ -50,7 +44,7 @@ impl Outbox {
         Self {
             counters: Counters::default(),
             completions: Vec::new(),
-            lineage: Lineage::new(UNTRACKED, 1),
+            runs: Runs::new(),
             arena: Arena::new(),
             max_tuple_bytes,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
@@ -58,9 +52,6 @@ impl Outbox {
             listed: Vec::new(),
             full_lanes: 0,
             marker: None,
-            last_lineage_id: 1,
-            spare_anchors: Vec::new(),
-            rng: Rng::new(),
             reports: Reports::default(),
             mailer: Mailer::default(),
             task,
@@ -78,33 +69,19 @@ impl Outbox {
     }
 
     /// Writes a tuple into a lane's batch.
-    #[inline]
+    #[inline(always)]
     pub fn push<T: Tuple>(&mut self, index: usize, value: &impl Emit<T>) {
         let lane = &mut self.lanes[index];
         value.write_to(&mut lane.batch.data, &mut self.arena);
-        if lane.batch.data.len() < self.batch_bytes && lane.batch.len() + 1 < lane.batch_tuples {
-            self.end_tuple(index);
+        if lane.batch.data.len() < self.batch_bytes && lane.batch.len() < lane.plain_tuples {
+            lane.end_tuple(&mut self.runs);
         } else {
-            self.end_batch(index);
+            self.end_first_or_last(index);
         }
-    }
-
-    #[inline]
-    fn end_tuple(&mut self, index: usize) {
-        let lane = &mut self.lanes[index];
-        if lane.run != self.lineage.id {
-            lane.run = self.lineage.id;
-            self.lineage.branch(&mut self.rng, |anchor| lane.batch.anchor(anchor));
-            if !lane.listed {
-                lane.listed = true;
-                self.listed.push(index);
-            }
-        }
-        lane.batch.end_tuple();
     }
 
     #[cold]
-    fn end_batch(&mut self, index: usize) {
+    fn end_first_or_last(&mut self, index: usize) {
         let batch = &mut self.lanes[index].batch;
         let (bytes, limit) = (batch.data.len() - batch.start(), self.max_tuple_bytes);
         if bytes > limit {
@@ -114,8 +91,14 @@ impl Outbox {
             return self
                 .fail(&format!("a tuple of {bytes} bytes is over the limit of {limit} ({key})"));
         }
-        self.end_tuple(index);
-        self.send(index);
+        let lane = &mut self.lanes[index];
+        lane.end_tuple(&mut self.runs);
+        lane.plain_tuples = lane.window.batch_tuples() - 1;
+        if lane.batch.data.len() >= self.batch_bytes || lane.batch.len() > lane.plain_tuples {
+            self.send(index);
+        } else if !mem::replace(&mut lane.listed, true) {
+            self.listed.push(index);
+        }
     }
 
     fn send(&mut self, index: usize) {
@@ -128,7 +111,7 @@ impl Outbox {
         packet.posted = Some(self.task.now());
         self.task.shared().post.post(packet);
 
-        (lane.run, lane.marker, self.marker) = (0, None, None);
+        (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
         self.counters.transferred += tuples as u64;
         self.note_room(index, was_full);
         if !self.has_room() {
@@ -153,9 +136,7 @@ impl Outbox {
     }
 
     fn note_room(&mut self, index: usize, was_full: bool) {
-        let lane = &mut self.lanes[index];
-        lane.batch_tuples = lane.window.batch_tuples();
-        self.full_lanes += usize::from(lane.window.is_full());
+        self.full_lanes += usize::from(self.lanes[index].window.is_full());
         self.full_lanes -= usize::from(was_full);
     }
 
@@ -203,63 +184,19 @@ impl Outbox {
         Ok(())
     }
 
-    /// Anchors what follows to a new run.
-    #[inline]
-    pub fn begin(&mut self, anchor: Anchor) {
-        self.last_lineage_id += 1;
-        self.lineage.id = self.last_lineage_id;
-        self.lineage.first = anchor;
-        self.lineage.more.clear();
-    }
-
-    #[inline]
-    pub fn begin_at(&mut self, root: Root) {
-        self.begin(Anchor { root, edges: 0 });
-    }
-
-    /// Acks the current run.
-    #[inline]
-    pub fn settle(&mut self) {
-        self.lineage.each(|anchor| self.reports.add(anchor));
-    }
-
     /// Fails the current run. An edge that nobody has keeps its trees from ever completing.
     #[cold]
     pub fn fail(&mut self, error: &str) {
-        self.lineage.branch(&mut self.rng, drop);
-        report_failure(&self.task, &self.lineage, error);
+        let anchors = self.branch();
+        report_failure(&self.task, &anchors, error);
     }
 
     pub fn hold(&mut self) -> Held {
-        let mut held = Lineage::new(UNTRACKED, 0);
-        self.lineage.branch(&mut self.rng, |anchor| held.push(anchor));
-        Held::new(held, self.task.clone())
+        Held::new(self.branch(), self.task.clone())
     }
 
-    pub fn ack(&mut self, held: Held) {
-        held.release().each(|anchor| self.reports.add(anchor));
-    }
-
-    /// Starts a run of no tree inside the current one, which it returns.
-    pub fn enter(&mut self) -> Lineage {
-        let inner =
-            Lineage { more: mem::take(&mut self.spare_anchors), ..Lineage::new(UNTRACKED, 0) };
-        let outer = mem::replace(&mut self.lineage, inner);
-        self.begin_at(UNTRACKED);
-        outer
-    }
-
-    /// Makes the run that was entered a child of a handle. Since it is acked by itself, the handle
-    /// may be acked before or after it, from any thread.
-    pub fn adopt(&mut self, parent: &Held) {
-        parent.lineage().branch(&mut self.rng, |anchor| self.lineage.push(anchor));
-        self.last_lineage_id += 1;
-        self.lineage.id = self.last_lineage_id;
-    }
-
-    pub fn leave(&mut self, outer: Lineage) {
-        self.settle();
-        self.spare_anchors = mem::replace(&mut self.lineage, outer).more;
+    fn branch(&mut self) -> Anchors {
+        [self.runs.branch_first()].into_iter().chain(self.runs.branch_further()).collect()
     }
 
     /// A panic may have left half a tuple in a batch.

@@ -1,7 +1,7 @@
 use std::any::{Any, type_name};
 use std::time::Instant;
 
-use super::{AnyRoutes, Held, Lineage, Outbox, Routes};
+use super::{AnyRoutes, Held, Outbox, Routes, RunId};
 use crate::{Emit, Side, Task, TaskId, Tuple};
 
 /// Where a bolt emits.
@@ -73,7 +73,7 @@ impl<T: Tuple> Output<T> {
 
     /// Acks a held tuple together with this task's other acks.
     pub fn ack(&mut self, held: Held) {
-        self.outbox.ack(held);
+        held.release().iter().for_each(|anchor| self.outbox.reports.add(&[anchor.to_bytes()]));
     }
 
     /// False once a destination is full. Emits still succeed, but a large `finish` should stop.
@@ -108,8 +108,8 @@ pub struct Emission<'a, T: Tuple> {
     pub(super) routes: Option<&'a mut Routes<T>>,
     pub(super) outbox: &'a mut Outbox,
     pub(super) task: Option<TaskId>,
-    /// The input's lineage, while another takes its place.
-    outer: Option<Lineage>,
+    /// The input's run, while another takes its place.
+    outer: Option<RunId>,
 }
 
 impl<T: Tuple> Emission<'_, T> {
@@ -122,13 +122,15 @@ impl<T: Tuple> Emission<'_, T> {
     /// Anchors to held tuples instead of the input. A failure downstream fails all of them.
     pub fn anchored_to<'h>(self, parents: impl IntoIterator<Item = &'h Held>) -> Self {
         let this = self.unanchored();
-        parents.into_iter().for_each(|parent| this.outbox.adopt(parent));
+        for parent in parents {
+            parent.anchors().iter_mut().for_each(|anchor| this.outbox.runs.adopt(anchor));
+        }
         this
     }
 
     /// Leaves the tuple out of any tree: nobody waits for it, and it is not replayed.
     pub fn unanchored(mut self) -> Self {
-        self.outer.get_or_insert_with(|| self.outbox.enter());
+        self.outer.get_or_insert_with(|| self.outbox.runs.enter());
         self
     }
 
@@ -143,7 +145,7 @@ impl<T: Tuple> Emission<'_, T> {
 impl<T: Tuple> Drop for Emission<'_, T> {
     fn drop(&mut self) {
         if let Some(outer) = self.outer.take() {
-            self.outbox.leave(outer);
+            self.outbox.runs.leave(outer, &mut self.outbox.reports);
         }
     }
 }

@@ -1,38 +1,27 @@
 use crate::TaskId;
-use crate::batch::Anchor;
+use crate::batch::{Anchor, AnchorBytes};
 
 /// The acks that a task has gathered for each spout task.
 #[derive(Default)]
-pub(super) struct Reports {
+pub(crate) struct Reports {
     by_owner: Vec<Vec<u8>>,
     owners: Vec<TaskId>,
 }
 
 impl Reports {
-    #[inline]
-    pub fn add(&mut self, anchor: Anchor) {
-        let owner = anchor.root.owner();
-        match self.by_owner.get_mut(usize::from(owner)) {
-            Some(acks) if !acks.is_empty() => {
-                let last = acks.last_chunk_mut().expect("acks are whole anchors");
-                match Anchor::from_bytes(*last) {
-                    Anchor { root, edges } if root == anchor.root => {
-                        *last = Anchor { root, edges: edges ^ anchor.edges }.to_bytes();
-                    }
-                    _ => acks.extend_from_slice(&anchor.to_bytes()),
+    pub fn add(&mut self, anchors: &[AnchorBytes]) {
+        let owner = |anchor: &AnchorBytes| Anchor::from_bytes(anchor).root.owner();
+        for anchors in anchors.chunk_by(|a, b| owner(a) == owner(b)) {
+            let owner = owner(&anchors[0]);
+            if owner != 0 {
+                let index = usize::from(owner);
+                self.by_owner.resize_with(self.by_owner.len().max(index + 1), Vec::new);
+                if self.by_owner[index].is_empty() {
+                    self.owners.push(owner);
                 }
+                self.by_owner[index].extend_from_slice(anchors.as_flattened().as_flattened());
             }
-            _ if owner == 0 => {}
-            _ => self.add_first(owner, anchor),
         }
-    }
-
-    #[cold]
-    fn add_first(&mut self, owner: TaskId, anchor: Anchor) {
-        let index = usize::from(owner);
-        self.by_owner.resize_with(self.by_owner.len().max(index + 1), Vec::new);
-        self.by_owner[index].extend_from_slice(&anchor.to_bytes());
-        self.owners.push(owner);
     }
 
     /// Hands each owner's acks to `send`, which empties them.

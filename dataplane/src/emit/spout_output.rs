@@ -80,8 +80,8 @@ impl<S: Spout> SpoutOutput<S> {
     /// Leaves the tree of the last record.
     #[inline]
     fn untracked(&mut self) -> &mut Output<S::Out> {
-        if self.output.outbox.lineage.first.root != UNTRACKED {
-            self.output.outbox.begin_at(UNTRACKED);
+        if self.output.outbox.runs.first().root != UNTRACKED {
+            self.output.outbox.runs.begin(UNTRACKED);
         }
         &mut self.output
     }
@@ -100,10 +100,10 @@ impl<S: Spout> SpoutOutput<S> {
         let limit = mem::replace(&mut outbox.max_tuple_bytes, limit);
 
         let (root, record) = self.ledger.replant(record);
-        outbox.begin_at(root);
+        outbox.runs.begin(root);
         // SAFETY: a record's bytes were written for the stream that it names.
         unsafe { routes.send_bytes(outbox, &record.bytes, record.task) };
-        self.ledger.xor(root, outbox.lineage.first.edges);
+        self.ledger.xor(root, outbox.runs.first().edges);
         outbox.max_tuple_bytes = limit;
         self.untracked();
     }
@@ -137,10 +137,10 @@ fn track<Id, T: Tuple>(
 ) {
     let (root, record) = ledger.plant(|bytes| value.write_to(bytes, &mut outbox.arena));
     (record.id, record.side, record.task) = (Some(id), side, task);
-    outbox.begin_at(root);
+    outbox.runs.begin(root);
     // SAFETY: the bytes were written as a `T` just now.
     unsafe { routes.send_bytes(outbox, &record.bytes, task) };
-    ledger.xor(root, outbox.lineage.first.edges);
+    ledger.xor(root, outbox.runs.first().edges);
 }
 
 /// A spout's emit with options, which can be combined.

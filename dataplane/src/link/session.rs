@@ -21,7 +21,7 @@ use super::Peer;
 use super::approach::Approach;
 use super::connection::{Connection, Hello};
 use super::frame::{self, Manifest};
-use crate::post::{Kind, Packet, Receipt};
+use crate::post::{Kind, Mailer, Packet, Receipt};
 use crate::worker::Shared;
 use crate::{Backoff, Result, tuple};
 
@@ -41,12 +41,13 @@ pub(super) struct Session {
     sent: Slab<Letter<Packet>>,
     manifest: Manifest,
     bodies: Vec<Bytes>,
+    mailer: Mailer,
 }
 
 impl Session {
     pub fn new(shared: Arc<Shared>, peer: usize, mail: Arc<Notify>) -> Self {
-        let (sent, manifest, bodies) = Default::default();
-        Self { shared, peer, mail, epoch: 0, sent, manifest, bodies }
+        let (sent, manifest, bodies, mailer) = Default::default();
+        Self { shared, peer, mail, epoch: 0, sent, manifest, bodies, mailer }
     }
 
     pub async fn run(mut self, mut approach: Approach, mut peers: watch::Receiver<Vec<Peer>>) {
@@ -108,7 +109,7 @@ impl Session {
                     self.manifest.credits.push((ticket, waited_us));
                     is_awaited |= packet.envelope.awaited;
                 }
-                self.shared.post.recycle(packet);
+                self.mailer.reuse(packet);
                 continue;
             }
             let body = Bytes::from(mem::take(&mut packet.buffer));
@@ -154,9 +155,9 @@ impl Session {
         for ((envelope, ticket), body) in manifest.packets.iter().zip(frames) {
             let envelope = crate::Tuple::owned(envelope);
             frame::check(&self.shared, self.peer, envelope, &body)?;
-            let mut packet = post.loose_packet(envelope);
-            packet.receipt = Receipt::Link { peer: self.peer, epoch: self.epoch, ticket };
-            (packet.frame, packet.posted) = (Some(body), Some(now));
+            let receipt = Receipt::Link { peer: self.peer, epoch: self.epoch, ticket };
+            let mut packet = self.mailer.unpack(envelope, receipt, body);
+            packet.posted = Some(now);
             post.post(packet);
         }
         Ok(())

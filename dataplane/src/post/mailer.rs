@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use squall_acker::Letter;
 
 use super::{Envelope, Load, Packet, Receipt};
@@ -11,7 +12,7 @@ const SMALL_SPARES: usize = 1024;
 /// Under load a lane has its capacity on the way, which is a few dozen batches.
 const LARGE_SPARES: usize = 64;
 
-/// One task's pool of packets.
+/// The pool of packets of one task or link.
 #[derive(Default)]
 pub(crate) struct Mailer {
     small: Vec<Letter<Packet>>,
@@ -29,11 +30,9 @@ impl Mailer {
         if body.capacity() > KEPT_BYTES.max(4 * body.len()) {
             body.shrink_to_fit();
         }
-        let is_small = body.len() <= SMALL_BYTES;
-        let pool = if is_small { &mut self.small } else { &mut self.large };
-        let mut packet = pool.pop().unwrap_or_else(Packet::empty);
+        let mut packet = self.packet_for(body.len());
         packet.address(envelope, Receipt::Sender(load));
-        if is_small {
+        if body.len() <= SMALL_BYTES {
             packet.buffer.append(body);
         } else {
             std::mem::swap(&mut packet.buffer, body);
@@ -41,7 +40,29 @@ impl Mailer {
         packet
     }
 
-    pub fn reuse(&mut self, packet: Letter<Packet>) {
+    /// Makes a packet of a frame that has arrived.
+    ///
+    /// A frame keeps the socket's whole read buffer alive, and makes it fault in a new one. So
+    /// unless the frame is large, a copy is both smaller and faster.
+    pub fn unpack(&mut self, envelope: Envelope, receipt: Receipt, frame: Bytes) -> Letter<Packet> {
+        let is_copied = frame.len() <= KEPT_BYTES;
+        let mut packet = self.packet_for(if is_copied { frame.len() } else { 0 });
+        packet.address(envelope, receipt);
+        if is_copied {
+            packet.buffer.extend_from_slice(&frame);
+        } else {
+            packet.frame = Some(frame);
+        }
+        packet
+    }
+
+    fn packet_for(&mut self, bytes: usize) -> Letter<Packet> {
+        let pool = if bytes <= SMALL_BYTES { &mut self.small } else { &mut self.large };
+        pool.pop().unwrap_or_else(Packet::empty)
+    }
+
+    pub fn reuse(&mut self, mut packet: Letter<Packet>) {
+        packet.frame = None;
         let (pool, most) = match packet.buffer.len() {
             ..=SMALL_BYTES => (&mut self.small, SMALL_SPARES),
             _ => (&mut self.large, LARGE_SPARES),

@@ -87,7 +87,7 @@ impl PostOffice {
     /// Returns a packet that was read. Its sender is woken only if it may be short of credit.
     pub fn give_back(&self, mut packet: Letter<Packet>, waited: Duration) {
         let home = match packet.receipt {
-            Receipt::Loose => return self.recycle(packet),
+            Receipt::Loose => return drop(self.spare.push(packet)),
             Receipt::Link { peer, .. } => self.peer(peer),
             Receipt::Sender(_) => self.mailbox(packet.envelope.from),
         };
@@ -97,10 +97,5 @@ impl PostOffice {
         if awaited {
             home.bell.ring();
         }
-    }
-
-    pub fn recycle(&self, mut packet: Letter<Packet>) {
-        packet.frame = None;
-        drop(self.spare.push(packet));
     }
 }

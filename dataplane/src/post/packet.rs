@@ -107,7 +107,7 @@ impl Packet {
     /// The body of [`Kind::Acks`] or [`Kind::Extend`].
     #[inline]
     pub fn anchors(&self) -> impl Iterator<Item = Anchor> {
-        self.body().as_chunks().0.iter().copied().map(Anchor::from_bytes)
+        Anchor::list(self.body()).iter().map(Anchor::from_bytes)
     }
 
     pub fn age(&self, now: Instant) -> Duration {

@@ -7,10 +7,10 @@ use anyhow::{Context, ensure};
 use squall_acker::Letter;
 
 use super::channels::Channels;
-use super::handler::{Cursor, Execution, Handler};
+use super::handler::{Execution, Handler, fail};
 use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
-use crate::emit::{Lineage, Outbox};
+use crate::emit::{Outbox, RunId};
 use crate::post::{Kind, Packet};
 use crate::{Bolt, Finish, Output, Result, Task};
 
@@ -33,11 +33,10 @@ pub(crate) struct BoltTask<B: Bolt> {
     handlers: Vec<Arc<dyn Handler<B>>>,
     queue: VecDeque<Letter<Packet>>,
     channels: Channels,
-    /// The place in the first batch of the queue.
-    cursor: Cursor,
-    /// Where the outbox's lineage and that of the run under the cursor wait for each other.
-    other_lineage: Lineage,
-    /// The cursor's tuple when the batch now executing was taken up.
+    /// How many tuples of the queue's first batch have been executed, and the run of the last.
+    cursor: usize,
+    run: RunId,
+    /// The cursor when the batch now executing was taken up.
     executing_from: Option<usize>,
     next_tick: Option<Instant>,
     stage: Stage,
@@ -55,8 +54,8 @@ impl<B: Bolt> BoltTask<B> {
             handlers: handlers.collect(),
             queue: VecDeque::new(),
             channels: Channels::new(&task),
-            cursor: Cursor::default(),
-            other_lineage: Lineage::new(UNTRACKED, 0),
+            cursor: 0,
+            run: RunId::NONE,
             executing_from: None,
             next_tick: task.tuning().tick.map(|interval| task.now() + interval),
             stage: Stage::Executing,
@@ -90,7 +89,7 @@ impl<B: Bolt> BoltTask<B> {
     /// Calls a method that has no input to fail.
     fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
         if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
-            self.out.outbox.fail(&format!("{error:#}"));
+            fail(&mut self.out.outbox, error);
         }
     }
 
@@ -112,22 +111,26 @@ impl<B: Bolt> BoltTask<B> {
         }
         let (Kind::Tuples, Some(bolt)) = (envelope.kind, &mut self.bolt) else { return true };
 
-        mem::swap(&mut self.out.outbox.lineage, &mut self.other_lineage);
-        self.executing_from = Some(self.cursor.tuple);
         let (batch, desk) = (batch(&self.queue[0]), self.task.desk());
+        let runs = &mut self.out.outbox.runs;
+        runs.current = if self.cursor == 0 { runs.load(&batch) } else { self.run };
+        self.executing_from = Some(self.cursor);
         let (out, cursor, quota) = (&mut self.out, &mut self.cursor, slice.quota - slice.calls);
         let execution = Execution { bolt, out, cursor, desk, quota };
         // SAFETY: the sender's routes had this input's type, or the link checked the batch by it.
         unsafe { self.handlers[usize::from(envelope.input)].execute(batch, execution) };
-        let is_through = self.cursor.tuple == batch.len();
+        let is_through = self.cursor == batch.len();
         slice.calls += self.stop_executing();
         is_through
     }
 
+    /// Acks the runs that are through. Returns how many tuples were executed.
     fn stop_executing(&mut self) -> usize {
         let Some(from) = self.executing_from.take() else { return 0 };
-        let (outbox, executed) = (&mut self.out.outbox, self.cursor.tuple - from);
-        mem::swap(&mut outbox.lineage, &mut self.other_lineage);
+        let (outbox, executed) = (&mut self.out.outbox, self.cursor - from);
+        self.run = outbox.runs.current;
+        outbox.runs.settle(batch(&self.queue[0]).continues_run(self.cursor), &mut outbox.reports);
+        outbox.runs.begin(UNTRACKED);
         outbox.counters.executed += executed as u64;
         outbox.counters.queued -= executed as u64;
         executed
@@ -136,7 +139,7 @@ impl<B: Bolt> BoltTask<B> {
     fn finish(&mut self) -> Result {
         self.stage = Stage::Finishing;
         let emitted = self.out.outbox.counters.emitted;
-        self.out.outbox.begin_at(FINAL);
+        self.out.outbox.runs.begin(FINAL);
         let finish = self.bolt.as_mut().map(|bolt| bolt.finish(&mut self.out));
         if self.out.outbox.counters.emitted > emitted {
             self.task.shared().note_final_output();
@@ -173,10 +176,10 @@ impl<B: Bolt> Role for BoltTask<B> {
             if self.take_turn(slice)
                 && let Some(packet) = self.queue.pop_front()
             {
-                if self.cursor.tuple >= ACKS_WORTH_SENDING {
+                if mem::take(&mut self.cursor) >= ACKS_WORTH_SENDING {
                     self.out.outbox.flush_acks();
                 }
-                self.cursor = Cursor::default();
+
                 let waited = packet.age(self.task.now());
                 self.task.shared().post.give_back(packet, waited);
             }

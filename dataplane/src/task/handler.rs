@@ -6,35 +6,13 @@ use std::sync::Arc;
 use crate::batch::Batch;
 use crate::emit::Outbox;
 use crate::worker::Desk;
-use crate::{Bolt, Input, Output, Result, Tuple};
-
-/// How far a batch has been executed.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor {
-    pub tuple: usize,
-    next_anchor: usize,
-    run_end: usize,
-}
-
-impl Cursor {
-    #[inline]
-    fn begin_run(&mut self, batch: &Batch, outbox: &mut Outbox) {
-        outbox.begin(batch.anchor(self.next_anchor));
-        loop {
-            self.next_anchor += 1;
-            self.run_end = batch.first_tuple(self.next_anchor);
-            if self.run_end != self.tuple {
-                return;
-            }
-            outbox.lineage.more.push(batch.anchor(self.next_anchor));
-        }
-    }
-}
+use crate::{Bolt, Error, Input, Output, Result, Tuple};
 
 pub(crate) struct Execution<'a, B: Bolt> {
     pub bolt: &'a mut B,
     pub out: &'a mut Output<B::Out>,
-    pub cursor: &'a mut Cursor,
+    /// How many of the batch's tuples have been executed.
+    pub cursor: &'a mut usize,
     pub desk: &'a Desk,
     pub quota: usize,
 }
@@ -61,22 +39,23 @@ where
 {
     unsafe fn execute(&self, batch: Batch, execution: Execution<B>) {
         let Execution { bolt, out, cursor, desk, quota } = execution;
-        for bytes in batch.tuples_from(cursor.tuple).take(quota) {
-            if cursor.tuple == cursor.run_end {
-                cursor.begin_run(&batch, &mut out.outbox);
-            }
+        let (mut tuple, mut run) = (*cursor, out.outbox.runs.current);
+        for (bytes, new_runs) in batch.tuples_from(tuple).take(quota) {
             // Counted first, so that after a panic the next bolt starts with the next tuple.
-            cursor.tuple += 1;
+            (tuple, run) = (tuple + 1, run.plus(new_runs));
+            (*cursor, out.outbox.runs.current) = (tuple, run);
             // SAFETY: passed on to the caller.
             if let Err(error) = self.0(bolt, unsafe { Input::new(bytes) }, out) {
-                out.outbox.fail(&format!("{error:#}"));
-            }
-            if cursor.tuple == cursor.run_end {
-                out.outbox.settle();
+                fail(&mut out.outbox, error);
             }
             if desk.is_paused() {
                 return;
             }
         }
     }
+}
+
+#[cold]
+pub(super) fn fail(outbox: &mut Outbox, error: Error) {
+    outbox.fail(&format!("{error:#}"));
 }

@@ -35,7 +35,7 @@ impl Tuple for String {
 
     #[inline]
     fn write(view: Self::Ref<'_>, bytes: &mut Vec<u8>, _: &mut Arena) {
-        bytes.extend_from_slice(view.as_bytes());
+        append(bytes, view.as_bytes());
     }
 
     #[inline]
@@ -91,7 +91,7 @@ impl Tuple for Vec<u8> {
 
     #[inline]
     fn write(view: Self::Ref<'_>, bytes: &mut Vec<u8>, _: &mut Arena) {
-        bytes.extend_from_slice(view);
+        append(bytes, view);
     }
 
     #[inline]
@@ -119,6 +119,29 @@ impl Serialize<Serializer<'_>> for Field<'_, [u8]> {
     fn serialize(&self, serializer: &mut Serializer<'_>) -> Result<VecResolver, Panic> {
         ArchivedVec::<u8>::serialize_from_slice(self.0, serializer)
     }
+}
+
+/// `extend_from_slice`, without the call of `memcpy` that would cost a word more than its copy.
+#[inline(always)]
+fn append(bytes: &mut Vec<u8>, more: &[u8]) {
+    let (len, count) = (bytes.len(), more.len());
+    let Some(room) = bytes.spare_capacity_mut().first_chunk_mut::<16>().filter(|_| count <= 16)
+    else {
+        return bytes.extend_from_slice(more);
+    };
+    // A few copies that overlap cover every length, and leave the processor one branch to guess.
+    if count >= 4 {
+        let last = count - 4;
+        for at in [0, last.min(4), last.min(8), last] {
+            room[at..at + 4].write_copy_of_slice(&more[at..at + 4]);
+        }
+    } else if count > 0 {
+        for at in [0, count / 2, count - 1] {
+            room[at].write(more[at]);
+        }
+    }
+    // SAFETY: the first `count` bytes of the spare capacity were written just now.
+    unsafe { bytes.set_len(len + count) };
 }
 
 macro_rules! emit_as {
