@@ -99,7 +99,7 @@ impl<Id> Ledger<Id> {
         (root, record)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn xor(&mut self, root: Root, edges: u64) {
         if self.table.xor(root, edges) {
             let record = &mut self.records[root.slot()];

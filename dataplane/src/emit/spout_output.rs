@@ -138,8 +138,7 @@ fn track<Id, T: Tuple>(
     let (root, record) = ledger.plant(|bytes| value.write_to(bytes, &mut outbox.arena));
     (record.id, record.side, record.task) = (Some(id), side, task);
     outbox.runs.begin(root);
-    // SAFETY: the bytes were written as a `T` just now.
-    unsafe { routes.send_bytes(outbox, &record.bytes, task) };
+    routes.send(outbox, &value, task);
     ledger.xor(root, outbox.runs.first().edges);
 }
 

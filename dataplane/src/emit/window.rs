@@ -18,17 +18,19 @@ pub(super) struct Window {
     most_bytes: usize,
     tuples: usize,
     bytes: usize,
-    /// The return of the last batch wakes the sender. Without that, it must never wait for room.
-    awaited: bool,
+    /// Set at either limit, and cleared at half of both: a sender that went on as soon as a little
+    /// came back would send ever smaller batches. Only `take` sets it, so the batch that filled the
+    /// window is always one whose return wakes the sender.
+    is_full: bool,
 }
 
 impl Window {
     pub fn new(most_bytes: usize) -> Self {
-        Self { most_tuples: FIRST_TUPLES, most_bytes, tuples: 0, bytes: 0, awaited: false }
+        Self { most_tuples: FIRST_TUPLES, most_bytes, tuples: 0, bytes: 0, is_full: false }
     }
 
     pub fn is_full(&self) -> bool {
-        self.awaited && (self.tuples >= self.most_tuples || self.bytes >= self.most_bytes)
+        self.is_full
     }
 
     /// How many tuples the next batch takes. Half a window lets both ends work at once.
@@ -45,8 +47,9 @@ impl Window {
         let bytes = body_bytes + PACKET_BYTES;
         self.tuples += tuples;
         self.bytes += bytes;
-        self.awaited = 2 * self.tuples >= self.most_tuples || 2 * self.bytes >= self.most_bytes;
-        (Load { lane, tuples, bytes, backlog: self.tuples }, self.awaited)
+        self.is_full |= self.tuples >= self.most_tuples || self.bytes >= self.most_bytes;
+        let awaited = self.is_full || self.is_over_half();
+        (Load { lane, tuples, bytes, backlog: self.tuples }, awaited)
     }
 
     pub fn give_back(&mut self, load: Load, awaited: bool, waited: Duration, allowed: Duration) {
@@ -60,6 +63,11 @@ impl Window {
             let grown = (self.most_tuples + load.tuples).min(MOST_TUPLES);
             self.most_tuples = fits.clamp(self.most_tuples, grown);
         }
+        self.is_full &= self.is_over_half();
+    }
+
+    fn is_over_half(&self) -> bool {
+        2 * self.tuples > self.most_tuples || 2 * self.bytes > self.most_bytes
     }
 }
 
@@ -73,16 +81,16 @@ mod tests {
 
     /// Keeps the window full in front of a bolt that takes `each` for a tuple.
     fn settle(window: &mut Window, each: Duration) -> usize {
-        let mut queue = VecDeque::new();
+        let (mut queue, mut backlog) = (VecDeque::new(), 0);
         for _ in 0..5_000 {
             while !window.is_full() {
                 queue.push_back(window.take(0, 1, 0));
+                backlog = queue.len();
             }
             let (load, awaited) = queue.pop_front().unwrap();
             window.give_back(load, awaited, each * load.backlog as u32, ALLOWED);
         }
-        let backlog = window.tuples + 1;
-        (window.tuples, window.bytes, window.awaited) = (0, 0, false);
+        (window.tuples, window.bytes, window.is_full) = (0, 0, false);
         backlog
     }
 
