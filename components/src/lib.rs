@@ -10,8 +10,10 @@
 //! # Result::Ok(())
 //! ```
 
+mod acked_prefix;
 mod file;
 mod iter;
 
+pub use acked_prefix::AckedPrefix;
 pub use file::FileSpout;
 pub use iter::IterSpout;
