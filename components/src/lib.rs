@@ -7,7 +7,7 @@
 //! let mut topology = Topology::new("numbers");
 //! topology.spout("numbers", || IterSpout::new(0..100_u32)).tasks(3).sink("ignore", |_| Ok(()));
 //! assert_eq!(topology.run()?.of("numbers").acked, 100);
-//! # Result::Ok(())
+//! # Ok::<(), squall_dataplane::Error>(())
 //! ```
 
 mod acked_prefix;

@@ -12,7 +12,7 @@
 //! input.end();
 //! Simulation::new(topology)?.run()?;
 //! assert_eq!(lengths.take(), [6]);
-//! # Result::Ok(())
+//! # Ok::<(), squall_dataplane::Error>(())
 //! ```
 //!
 //! A tuple's path through the modules: `api` (what users implement), `emit` (routed and written

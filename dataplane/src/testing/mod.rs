@@ -12,7 +12,7 @@
 //! })?;
 //! assert_eq!(test.send("42")?, [42]);
 //! assert_eq!(test.send("420").unwrap_err().to_string(), "bolt: number too large to fit in target type");
-//! # Result::Ok(())
+//! # Ok::<(), squall_dataplane::Error>(())
 //! ```
 
 mod bolt_test;
