@@ -1,5 +1,6 @@
 //! What tasks have done. Counters are exact, and are published at the end of each slice.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -34,6 +35,9 @@ pub struct TaskMetrics {
     pub in_call: Duration,
     /// For a spout, from emit to ack. For a bolt, the time a tuple took, averaged over each slice.
     pub latency: Latency,
+    /// The last value of each figure that the component reported. A sum has none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub custom: BTreeMap<String, serde_json::Value>,
 }
 
 macro_rules! counters {
@@ -90,7 +94,7 @@ impl Metrics {
         let mut tasks: Vec<_> = self.tasks.iter().collect();
         tasks.sort_by_key(|task| task.id);
         let sum = |tasks: &[&TaskMetrics]| {
-            let mut sum = TaskMetrics { core: None, ..tasks[0].clone() };
+            let mut sum = TaskMetrics { core: None, custom: BTreeMap::new(), ..tasks[0].clone() };
             for task in &tasks[1..] {
                 sum.counters += task.counters;
                 sum.busy += task.busy;

@@ -208,3 +208,27 @@ fn handles_acked_by_other_threads_complete_every_tree_of_a_running_topology() ->
     assert_eq!((total.acked, total.executed, total.failed), (20_000, 40_000, 0));
     Ok(())
 }
+
+#[test]
+fn a_bolt_that_pauses_its_input_gets_none_until_it_is_woken_and_resumes() -> Result {
+    let mut topology = topology();
+    let (input, numbers) = feed(&mut topology, "input");
+    let (bolt, calls) = probe(&mut topology, "slow", |call, out| {
+        match call {
+            Call::Execute(_) => {
+                out.pause_input();
+                out.wake_at(out.now() + SECOND);
+            }
+            Call::Wake => out.resume_input(),
+            _ => {}
+        }
+        Ok(())
+    });
+    bolt.shuffle(&numbers);
+    (0..3).for_each(|n| input.send(n));
+    let mut run = settled(topology)?;
+    assert_eq!(calls.take(), ["prepare", "execute 0"]);
+    run.advance(1500 * MILLISECOND)?;
+    assert_eq!(calls.take(), ["wake", "execute 1"]);
+    Ok(())
+}

@@ -29,7 +29,8 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
-    /// Called after [`Task::waker`] was woken or a watched descriptor became readable.
+    /// Called after [`Task::waker`] was woken, a watched descriptor became ready, or the time given
+    /// to [`Output::wake_at`] has come.
     fn wake(&mut self, out: &mut Output<Self::Out>) -> Result {
         Ok(())
     }
@@ -60,6 +61,8 @@ pub enum Finish {
     Done,
     /// Call again when the output has room; see [`Output::has_room`].
     Again,
+    /// It waits for something: go on calling `wake` and `tick`, and call again after each.
+    Later,
 }
 
 /// A tuple, read in place. It dereferences to the tuple's view, and emitting it copies its bytes.

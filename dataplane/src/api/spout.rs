@@ -26,6 +26,15 @@ pub trait Spout: Sized + Send + 'static {
     /// [`blocking`](crate::Node::blocking).
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next>;
 
+    /// For a spout that converses with something else, and has to listen while `next` is not called.
+    ///
+    /// Called each time the task runs, after all other calls, also when the spout is deactivated,
+    /// has ended or has no [room](SpoutOutput::has_room). It may emit. While it answers with a time,
+    /// it is called again by then, and the run does not end. An error stops the run.
+    fn attend(&mut self, out: &mut SpoutOutput<Self>) -> Result<Option<Instant>> {
+        Ok(None)
+    }
+
     /// The record and all that came of it are processed, or it is safely among the dead letters.
     fn ack(&mut self, id: Self::Id) {}
 

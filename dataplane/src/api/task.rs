@@ -2,12 +2,14 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use mio::Interest;
 
 use crate::settings::Tuning;
 use crate::topology::Planned;
 use crate::worker::{Desk, Shared};
-use crate::{Result, Settings};
+use crate::{Description, Result, Settings};
 
 /// A task's number in its topology. Ids start at 1, in one block for each component, in the order
 /// in which the components were added.
@@ -81,7 +83,28 @@ impl Task {
     /// Wakes the task whenever more arrives on a non-blocking descriptor, until that is closed.
     /// Read it until it would block: data that was already there does not wake the task again.
     pub fn watch(&self, source: impl AsFd) -> Result {
-        Ok(self.shared().post.bell(self.id()).watch(source.as_fd())?)
+        Ok(self.shared().post.bell(self.id()).watch(source.as_fd(), Interest::READABLE)?)
+    }
+
+    /// Wakes the task whenever a non-blocking descriptor that was full has room again.
+    pub fn watch_for_room(&self, sink: impl AsFd) -> Result {
+        Ok(self.shared().post.bell(self.id()).watch(sink.as_fd(), Interest::WRITABLE)?)
+    }
+
+    /// For a bolt whose work is done elsewhere: the time that each of so many tuples took. The
+    /// metrics then show these times, in place of those of `execute`.
+    pub fn report_latency(&self, each: Duration, tuples: u64) {
+        self.desk().report_latency(each, tuples);
+    }
+
+    /// Sets a figure of the component's own, which appears in its task's metrics.
+    pub fn report_metric(&self, name: &str, value: impl Into<serde_json::Value>) {
+        self.desk().report_metric(name, value.into());
+    }
+
+    /// The topology that the task is a part of.
+    pub fn description(&self) -> Description {
+        self.shared().plan.description()
     }
 
     #[inline]

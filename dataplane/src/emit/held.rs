@@ -3,7 +3,7 @@ use std::fmt::Display;
 
 use smallvec::SmallVec;
 
-use crate::batch::{Anchor, FINAL};
+use crate::batch::{Anchor, FINAL, UNTRACKED};
 use crate::post::{FailureReport, Kind};
 use crate::{Task, anyhow, tuple};
 
@@ -38,6 +38,11 @@ impl Held {
     /// Gives the tuple's trees a whole message timeout from now.
     pub fn extend(&self) {
         self.tell_spouts(Kind::Extend);
+    }
+
+    /// Whether anyone waits for the tuple, so that failing it has an effect.
+    pub fn is_tracked(&self) -> bool {
+        self.anchors().iter().any(|anchor| anchor.root != UNTRACKED)
     }
 
     pub(super) fn anchors(&self) -> RefMut<'_, Anchors> {

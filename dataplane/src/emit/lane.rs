@@ -17,6 +17,8 @@ pub(super) struct Lane {
     pub marker: Option<Kind>,
     /// Whether the outbox has it on the list for the next flush.
     pub listed: bool,
+    /// The batch's length when deliveries were last noted, less the tuples sent since.
+    pub noted: usize,
     pub to: TaskId,
     input: u16,
 }
@@ -31,6 +33,7 @@ impl Lane {
             window,
             marker: None,
             listed: false,
+            noted: 0,
             to,
             input,
         }

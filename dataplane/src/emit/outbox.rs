@@ -1,7 +1,7 @@
 //! All that leaves one task: tuples, markers, acks and failures. It knows no tuple's type.
 
-use std::mem;
 use std::time::Instant;
+use std::{iter, mem};
 
 use anyhow::ensure;
 use rkyv::ser::allocator::Arena;
@@ -28,6 +28,8 @@ pub(crate) struct Outbox {
     pub reports: Reports,
     pub arena: Arena,
     pub max_tuple_bytes: usize,
+    /// Why the component has asked to be made anew.
+    pub restart: Option<String>,
     batch_bytes: usize,
     lanes: Vec<Lane>,
     /// The lanes written to since the last flush.
@@ -47,6 +49,7 @@ impl Outbox {
             runs: Runs::new(),
             arena: Arena::new(),
             max_tuple_bytes,
+            restart: None,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
             lanes: Vec::new(),
             listed: Vec::new(),
@@ -112,6 +115,7 @@ impl Outbox {
         self.task.shared().post.post(packet);
 
         (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
+        lane.noted = lane.noted.wrapping_sub(tuples);
         self.counters.transferred += tuples as u64;
         self.note_room(index, was_full);
         if !self.has_room() {
@@ -138,6 +142,17 @@ impl Outbox {
     fn note_room(&mut self, index: usize, was_full: bool) {
         self.full_lanes += usize::from(self.lanes[index].window.is_full());
         self.full_lanes -= usize::from(was_full);
+    }
+
+    pub fn note_deliveries(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.noted = lane.batch.len());
+    }
+
+    /// Lists the task of each delivery since `note_deliveries`.
+    pub fn list_deliveries(&self, tasks: &mut Vec<TaskId>) {
+        for lane in &self.lanes {
+            tasks.extend(iter::repeat_n(lane.to, lane.batch.len().wrapping_sub(lane.noted)));
+        }
     }
 
     /// Sends everything written so far.

@@ -1,4 +1,5 @@
 use std::any::{Any, type_name};
+use std::fmt::Display;
 use std::time::Instant;
 
 use super::{AnyRoutes, Held, Outbox, Routes, RunId};
@@ -10,12 +11,23 @@ pub struct Output<T: Tuple> {
     pub(super) main: Routes<T>,
     /// The side streams that have subscribers.
     pub(super) sides: Vec<(&'static str, Box<dyn AnyRoutes>)>,
+    pub(crate) is_input_paused: bool,
+    pub(crate) wake_at: Option<Instant>,
+    /// The sender of the batch being executed, and the number of the input that it came by.
+    pub(crate) source: (TaskId, u16),
 }
 
 impl<T: Tuple> Output<T> {
     pub(crate) fn new(task: &Task) -> Self {
         let outbox = Outbox::new(task.clone());
-        let mut output = Self { outbox, main: Routes::default(), sides: Vec::new() };
+        let mut output = Self {
+            outbox,
+            main: Routes::default(),
+            sides: Vec::new(),
+            is_input_paused: false,
+            wake_at: None,
+            source: (0, 0),
+        };
         for (bolt, number, input) in task.shared().plan.readers_of(task.id()) {
             let routes: &mut dyn Any = match input.side {
                 None => &mut output.main,
@@ -79,6 +91,43 @@ impl<T: Tuple> Output<T> {
     /// False once a destination is full. Emits still succeed, but a large `finish` should stop.
     pub fn has_room(&self) -> bool {
         self.outbox.has_room()
+    }
+
+    /// Stops calls of `execute` and `drain` until [`resume_input`](Self::resume_input), which holds
+    /// back the senders. Ticks and wakes go on.
+    pub fn pause_input(&mut self) {
+        self.is_input_paused = true;
+        self.task().desk().pause();
+    }
+
+    /// Ends a pause, if there is one.
+    pub fn resume_input(&mut self) {
+        self.is_input_paused = false;
+    }
+
+    /// Has [`Bolt::wake`](crate::Bolt::wake) called at this time, in place of any time given before.
+    pub fn wake_at(&mut self, time: Instant) {
+        self.wake_at = Some(time);
+    }
+
+    /// In `execute`: the task that sent the input, and which of the bolt's inputs it came by,
+    /// counted in the order in which they were wired.
+    pub fn source(&self) -> (TaskId, usize) {
+        (self.source.0, self.source.1.into())
+    }
+
+    /// Lists the task of each delivery that `emit` causes.
+    pub fn receivers_of(&mut self, receivers: &mut Vec<TaskId>, emit: impl FnOnce(&mut Self)) {
+        self.outbox.note_deliveries();
+        emit(self);
+        self.outbox.list_deliveries(receivers);
+    }
+
+    /// Says that the component has lost its memory, or is beyond repair. Once the call has
+    /// returned it is dropped and made anew, as after a panic.
+    pub fn restart(&mut self, error: impl Display) {
+        self.outbox.restart.get_or_insert_with(|| format!("{error:#}"));
+        self.pause_input();
     }
 
     /// The task that this output belongs to.

@@ -66,6 +66,23 @@ impl<S: Spout> SpoutOutput<S> {
         self.rejected.push(Rejected { id, bytes: input.into(), error: format!("{error:#}") });
     }
 
+    /// See [`Output::has_room`]. `next` is only called while there is room.
+    pub fn has_room(&self) -> bool {
+        self.output.has_room()
+    }
+
+    /// See [`Output::receivers_of`].
+    pub fn receivers_of(&mut self, receivers: &mut Vec<TaskId>, emit: impl FnOnce(&mut Self)) {
+        self.output.outbox.note_deliveries();
+        emit(self);
+        self.output.outbox.list_deliveries(receivers);
+    }
+
+    /// See [`Output::restart`].
+    pub fn restart(&mut self, error: impl Display) {
+        self.output.restart(error);
+    }
+
     /// The task that this output belongs to.
     pub fn task(&self) -> &Task {
         self.output.task()

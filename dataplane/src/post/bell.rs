@@ -105,10 +105,10 @@ impl Bell {
         self.woken.load(SeqCst) && self.woken.swap(false, SeqCst)
     }
 
-    pub fn watch(&self, source: BorrowedFd) -> io::Result<()> {
+    pub fn watch(&self, source: BorrowedFd, interest: Interest) -> io::Result<()> {
         self.home.watching.store(true, Relaxed);
         let source = &mut SourceFd(&source.as_raw_fd());
-        self.home.registry.register(source, Token(self.slot), Interest::READABLE)
+        self.home.registry.register(source, Token(self.slot), interest)
     }
 
     /// Starts a slice on the executor. False if the task is away.

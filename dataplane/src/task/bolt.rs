@@ -86,6 +86,10 @@ impl<B: Bolt> BoltTask<B> {
         Ok(())
     }
 
+    fn has_input(&self) -> bool {
+        !self.queue.is_empty() && !self.out.is_input_paused
+    }
+
     /// Calls a method that has no input to fail.
     fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
         if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
@@ -115,6 +119,7 @@ impl<B: Bolt> BoltTask<B> {
         let runs = &mut self.out.outbox.runs;
         runs.current = if self.cursor == 0 { runs.load(&batch) } else { self.run };
         self.executing_from = Some(self.cursor);
+        self.out.source = (envelope.from, envelope.input);
         let (out, cursor, quota) = (&mut self.out, &mut self.cursor, slice.quota - slice.calls);
         let execution = Execution { bolt, out, cursor, desk, quota };
         // SAFETY: the sender's routes had this input's type, or the link checked the batch by it.
@@ -144,8 +149,13 @@ impl<B: Bolt> BoltTask<B> {
         if self.out.outbox.counters.emitted > emitted {
             self.task.shared().note_final_output();
         }
-        if finish.transpose().context("`finish` failed")? != Some(Finish::Again) {
-            self.stage = Stage::Done;
+        match finish.transpose().context("`finish` failed")? {
+            Some(Finish::Again) => {}
+            Some(Finish::Later) => {
+                self.stage = Stage::Executing;
+                self.out.outbox.runs.begin(UNTRACKED);
+            }
+            Some(Finish::Done) | None => self.stage = Stage::Done,
         }
         Ok(())
     }
@@ -166,13 +176,14 @@ impl<B: Bolt> Role for BoltTask<B> {
     fn work(&mut self, slice: &mut Slice) -> Result<Step> {
         self.read_mail()?;
         if self.stage == Stage::Executing && self.out.has_room() {
-            if self.task.shared().post.bell(self.task.id()).take_woken() {
+            let is_due = self.out.wake_at.take_if(|time| *time <= slice.began).is_some();
+            if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
                 self.call(B::wake);
             }
             self.tick_if_due(slice.began);
         }
 
-        while !self.queue.is_empty() && self.out.has_room() {
+        while self.has_input() && self.out.has_room() {
             if self.take_turn(slice)
                 && let Some(packet) = self.queue.pop_front()
             {
@@ -188,7 +199,9 @@ impl<B: Bolt> Role for BoltTask<B> {
             }
         }
 
-        let may_finish = self.queue.is_empty() && self.channels.have_ended();
+        let may_finish = self.queue.is_empty()
+            && self.channels.have_ended()
+            && self.out.outbox.restart.is_none();
         if may_finish && self.stage != Stage::Done && self.out.has_room() {
             self.finish()?;
         }
@@ -201,8 +214,10 @@ impl<B: Bolt> Role for BoltTask<B> {
         Ok(match self.stage {
             // A batch on its way back rings the bell.
             _ if !self.out.has_room() => Step::Idle(None),
-            _ if !self.queue.is_empty() => Step::Busy,
-            Stage::Executing => Step::Idle(self.next_tick),
+            _ if self.has_input() => Step::Busy,
+            Stage::Executing => {
+                Step::Idle(self.next_tick.into_iter().chain(self.out.wake_at).min())
+            }
             Stage::Finishing => Step::Busy,
             Stage::Done => Step::Idle(None),
         })
@@ -212,6 +227,7 @@ impl<B: Bolt> Role for BoltTask<B> {
         ensure!(self.stage == Stage::Executing, "`finish` {panic}");
         self.out.outbox.fail(panic);
         self.stop_executing();
+        (self.out.is_input_paused, self.out.wake_at) = (false, None);
         drop(self.bolt.take());
         Ok(())
     }

@@ -97,6 +97,9 @@ impl Runner {
             State::New | State::Down(_) => self.start(),
             State::Running | State::Done => match attempt(|| self.role.work(slice)) {
                 Ok(step) => {
+                    if let (Ok(_), Some(error)) = (&step, self.role.outbox().restart.take()) {
+                        return self.go_down(&error);
+                    }
                     self.panics_in_a_row *= u32::from(slice.calls == 0);
                     step
                 }

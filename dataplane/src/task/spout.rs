@@ -32,6 +32,8 @@ pub(crate) struct SpoutTask<S: Spout> {
     replays: Replays<S>,
     /// No tuple times out before this.
     next_scan: Instant,
+    /// What `attend` said last.
+    attend_at: Option<Instant>,
     max_pending: usize,
     is_finite: bool,
     is_done: bool,
@@ -47,6 +49,7 @@ impl<S: Spout> SpoutTask<S> {
             failed: VecDeque::new(),
             replays: Replays::new(&task),
             next_scan: task.now(),
+            attend_at: None,
             max_pending: task.tuning().max_pending.unwrap_or(usize::MAX).min(MOST_PENDING),
             is_finite: false,
             is_done: false,
@@ -175,6 +178,7 @@ impl<S: Spout> SpoutTask<S> {
         self.tell(spout);
         self.replay(slice);
         self.ask(spout, slice)?;
+        self.attend_at = spout.attend(&mut self.out)?;
         let mut rejected = mem::take(&mut self.out.rejected).into_iter();
         rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input))
     }
@@ -189,7 +193,7 @@ impl<S: Spout> SpoutTask<S> {
         }
         let pending =
             self.out.ledger.pending() + self.out.ledger.completed.len() + self.replays.len();
-        self.is_done |= has_ended && pending == 0;
+        self.is_done |= has_ended && pending == 0 && self.attend_at.is_none();
 
         let outbox = &mut self.out.output.outbox;
         outbox.counters.pending = pending as u64;
@@ -210,6 +214,7 @@ impl<S: Spout> SpoutTask<S> {
         let may_time_out = self.out.ledger.pending() > 0 && self.task.tuning().timeouts_enabled;
         let times = [
             may_time_out.then_some(self.next_scan),
+            self.attend_at,
             self.replays.next_due().filter(|_| self.has_room()),
             if let (Next::At(time), true) = (self.next, self.may_ask()) {
                 Some(time)

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::emit::Outbox;
-use crate::{Plan, TaskId, TaskMetrics, lock};
+use crate::{Latency, Plan, TaskId, TaskMetrics, lock};
 
 const ERRORS_PER_INTERVAL: u32 = 5;
 const ERROR_INTERVAL: Duration = Duration::from_secs(10);
@@ -20,6 +20,7 @@ pub(crate) struct Desk {
     errors: AtomicU64,
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,
+    reports_latency: AtomicBool,
     metrics: Mutex<TaskMetrics>,
 }
 
@@ -33,6 +34,7 @@ impl Desk {
             in_call_ms: 0.into(),
             errors: 0.into(),
             recent_errors: None.into(),
+            reports_latency: false.into(),
             metrics: TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() }.into(),
         })
     }
@@ -54,7 +56,9 @@ impl Desk {
     pub fn end_slice(&self, outbox: &mut Outbox, took: Duration, now: Instant) {
         let mut metrics = lock(&self.metrics);
         let executed = outbox.counters.executed - metrics.counters.executed;
-        if let Some(each) = took.checked_div(executed as u32) {
+        if let Some(each) = took.checked_div(executed as u32)
+            && !self.reports_latency.load(Relaxed)
+        {
             metrics.latency.record(each, executed);
         }
         for (sent, count) in outbox.completions.drain(..) {
@@ -76,6 +80,18 @@ impl Desk {
         let ms = more.map_or(0, |more| self.in_call_ms.load(Relaxed) + more.as_millis() as u64);
         self.in_call_ms.store(ms, Relaxed);
         Duration::from_millis(ms)
+    }
+
+    pub fn report_latency(&self, each: Duration, tuples: u64) {
+        let mut metrics = lock(&self.metrics);
+        if !self.reports_latency.swap(true, Relaxed) {
+            metrics.latency = Latency::default();
+        }
+        metrics.latency.record(each, tuples);
+    }
+
+    pub fn report_metric(&self, name: &str, value: serde_json::Value) {
+        lock(&self.metrics).custom.insert(name.into(), value);
     }
 
     pub fn count_error(&self) {
