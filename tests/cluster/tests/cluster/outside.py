@@ -181,7 +181,7 @@ def open_up():
 
 
 def tls(authority, *doors):
-    """Every door speaks TLS with the cluster's authority. The last, a worker's, also wants a certificate."""
+    """Every door speaks TLS with the cluster's authority. A worker's also wants a certificate."""
     context = ssl.create_default_context(cafile=authority)
     context.check_hostname = False
     for door in doors:
