@@ -77,8 +77,9 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
                     component.acked,
                     component.failed,
                     component.pending,
+                    component.lag,
                 ];
-                let [tasks, executed, emitted, acked, failed, pending] =
+                let [tasks, executed, emitted, acked, failed, pending, lag] =
                     counts.map(|count| count.to_string());
                 [
                     component.id.clone(),
@@ -89,6 +90,7 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
                     acked,
                     failed,
                     pending,
+                    lag,
                     format!("{} us", component.p99_us),
                 ]
             });
@@ -112,6 +114,7 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
                         "ACKED",
                         "FAILED",
                         "PENDING",
+                        "LAG",
                         "P99"
                     ],
                     components

@@ -76,6 +76,7 @@ pub struct ComponentSummary {
     pub acked: u64,
     pub failed: u64,
     pub pending: u64,
+    pub lag: u64,
     /// That of its slowest task.
     pub p99_us: u64,
 }

@@ -80,6 +80,8 @@ counters! {
     broken_links: u64, +=;
     /// A spout's records that are not yet acked, those waiting for a replay included.
     pending: u64, +=;
+    /// Records in a spout's source beyond its saved position, if it reports them.
+    lag: u64, +=;
     /// Tuples waiting at a bolt.
     queued: u64, +=;
     /// Whether a spout is activated.

@@ -257,6 +257,7 @@ fn stats(metrics: &Metrics) -> BTreeMap<String, Vec<TaskStats>> {
             acked: counters.acked,
             failed: if task.is_spout { counters.failed } else { counters.errors },
             pending: counters.pending,
+            lag: counters.lag,
             p50_us: micros(0.5),
             p99_us: micros(0.99),
         });

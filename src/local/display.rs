@@ -36,6 +36,9 @@ impl StatusLine {
         let (components, total) = (metrics.components(), metrics.total());
         self.handled.resize(components.len(), 0);
         let mut line = format!(" pending {}  failed {} ", total.pending, total.failed);
+        if total.lag > 0 {
+            let _ = write!(line, " lag {} ", total.lag);
+        }
         for (component, before) in components.iter().zip(&mut self.handled) {
             let more =
                 handled(component).saturating_sub(std::mem::replace(before, handled(component)));

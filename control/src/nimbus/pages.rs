@@ -76,6 +76,7 @@ pub fn topology(session: &Session, id: &str, topology: &Topology) -> TopologyPag
             summary.acked += task.acked;
             summary.failed += task.failed;
             summary.pending += task.pending;
+            summary.lag += task.lag;
             summary.p99_us = summary.p99_us.max(task.p99_us);
         }
         summary

@@ -42,6 +42,9 @@ pub struct TaskStats {
     pub failed: u64,
     /// A spout's trees under way.
     pub pending: u64,
+    /// The records that wait in a spout's source.
+    #[serde(default)]
+    pub lag: u64,
     /// Its median latency.
     pub p50_us: u64,
     /// Its 99th percentile latency.

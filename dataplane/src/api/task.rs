@@ -1,3 +1,4 @@
+use std::fmt::Display;
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use mio::Interest;
 use crate::settings::Tuning;
 use crate::topology::Planned;
 use crate::worker::{Desk, Shared};
-use crate::{Description, Result, Settings};
+use crate::{Description, Error, Result, Settings};
 
 /// A task's number in its topology. Ids start at 1, in one block for each component, in the order
 /// in which the components were added.
@@ -69,6 +70,12 @@ impl Task {
         self.tuning().max_tuple_bytes
     }
 
+    /// How long a tuple's tree may take; `None` if tuples never time out.
+    pub fn message_timeout(&self) -> Option<Duration> {
+        let tuning = self.tuning();
+        (tuning.acking && tuning.timeouts_enabled).then_some(tuning.message_timeout)
+    }
+
     /// The time, which in a [`Simulation`](crate::testing::Simulation) is simulated.
     #[inline]
     pub fn now(&self) -> Instant {
@@ -105,6 +112,21 @@ impl Task {
     /// The topology that the task is a part of.
     pub fn description(&self) -> Description {
         self.shared().plan.description()
+    }
+
+    /// Reports trouble that fails no tuple, such as a lost connection, among the component's errors.
+    pub fn report_error(&self, error: impl Display) {
+        self.shared().report_error(self.id(), &format!("{error:#}"));
+    }
+
+    /// Fails the run, for a cause that no replay and no rebuilt task would cure.
+    pub fn abort(&self, error: Error) {
+        self.shared().abort(self.id(), error);
+    }
+
+    /// Sets [`Counters::lag`](crate::Counters::lag).
+    pub fn report_lag(&self, records: u64) {
+        self.desk().set_lag(records);
     }
 
     #[inline]

@@ -45,7 +45,7 @@ impl KeyWriter {
 }
 
 /// The hash of a tuple's key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
 impl Key {

@@ -18,6 +18,8 @@ pub(crate) struct Desk {
     in_call_ms: AtomicU64,
     /// Handles fail on any thread, so this is no ordinary counter.
     errors: AtomicU64,
+    /// It grows while the task does not run, so this is none either.
+    lag: AtomicU64,
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,
     reports_latency: AtomicBool,
@@ -33,6 +35,7 @@ impl Desk {
             slices: 0.into(),
             in_call_ms: 0.into(),
             errors: 0.into(),
+            lag: 0.into(),
             recent_errors: None.into(),
             reports_latency: false.into(),
             metrics: TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() }.into(),
@@ -98,6 +101,10 @@ impl Desk {
         self.errors.fetch_add(1, Relaxed);
     }
 
+    pub fn set_lag(&self, records: u64) {
+        self.lag.store(records, Relaxed);
+    }
+
     /// Keeps a task that fails every tuple from filling the log.
     pub fn may_report_error(&self, now: Instant) -> bool {
         let mut recent = lock(&self.recent_errors);
@@ -110,6 +117,7 @@ impl Desk {
     pub fn metrics(&self) -> TaskMetrics {
         let mut metrics = lock(&self.metrics).clone();
         metrics.counters.errors = self.errors.load(Relaxed);
+        metrics.counters.lag = self.lag.load(Relaxed);
         metrics.in_call = Duration::from_millis(self.in_call_ms.load(Relaxed));
         metrics
     }
