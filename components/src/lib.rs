@@ -13,7 +13,14 @@
 mod acked_prefix;
 mod file;
 mod iter;
+mod registry;
+mod suggestion;
+mod transforms;
+mod value;
 
 pub use acked_prefix::AckedPrefix;
 pub use file::FileSpout;
 pub use iter::IterSpout;
+pub use registry::{Added, Inlet, Link, Registry, Routing, Setup};
+pub use transforms::*;
+pub use value::*;

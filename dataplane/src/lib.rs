@@ -38,6 +38,8 @@ mod tuple;
 mod worker;
 
 pub use anyhow::{Context, Error, anyhow, bail, ensure};
+#[doc(hidden)]
+pub use rkyv::ser::allocator::Arena;
 pub use squall_macros::Tuple;
 
 pub use api::*;
@@ -49,7 +51,9 @@ pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
     SpoutNode, Stream, Topology, bolt_fn,
 };
-pub use tuple::{Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple};
+pub use tuple::{
+    Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple, chain_list, chain_map,
+};
 pub use worker::{Assignment, Cores, Event, Worker};
 
 /// Success, or any error.

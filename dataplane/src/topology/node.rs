@@ -51,6 +51,12 @@ impl<T> Stream<T> {
     }
 }
 
+impl<T> Clone for Stream<T> {
+    fn clone(&self) -> Self {
+        Self::new(&self.graph, self.component, self.side)
+    }
+}
+
 /// A component in a topology. It dereferences to its main [`Stream`].
 pub struct Node<T, Kind> {
     stream: Stream<T>,

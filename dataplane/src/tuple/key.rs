@@ -129,12 +129,14 @@ impl<K: KeyPart, const N: usize> KeyPart for [K; N] {
     }
 }
 
-pub(super) fn chain_list(items: impl ExactSizeIterator<Item: KeyPart>, hash: u64) -> u64 {
+/// Adds a list to a key, for an implementation of [`KeyPart`].
+pub fn chain_list(items: impl ExactSizeIterator<Item: KeyPart>, hash: u64) -> u64 {
     let hash = Tag::List.chain(&(items.len() as u64).to_le_bytes(), hash);
     items.fold(hash, |hash, item| item.chain(hash))
 }
 
-pub(super) fn chain_map(entries: impl Iterator<Item: KeyPart>, hash: u64) -> u64 {
+/// Adds the entries of a map to a key, in whatever order they come.
+pub fn chain_map(entries: impl Iterator<Item: KeyPart>, hash: u64) -> u64 {
     let sum = entries.map(|entry| entry.chain(0)).fold(0, u64::wrapping_add);
     Tag::Map.chain(&sum.to_le_bytes(), hash)
 }

@@ -15,7 +15,7 @@ use rkyv::rancor::{BoxedError, Panic, ResultExt, Strategy};
 use rkyv::ser::allocator::{Arena, ArenaHandle};
 use rkyv::{Archive, Portable, Serialize};
 
-pub use key::{KEY_GROUPS, Key, KeyPart, KeyWriter};
+pub use key::{KEY_GROUPS, Key, KeyPart, KeyWriter, chain_list, chain_map};
 pub use lists::List;
 pub use maps::Map;
 

@@ -1,0 +1,10 @@
+use super::Registry;
+
+impl Registry {
+    /// Every stock component that this build has the feature for.
+    pub fn stock() -> Self {
+        let mut registry = Self::default();
+        crate::transforms::register(&mut registry);
+        registry
+    }
+}

@@ -1,0 +1,50 @@
+use serde::Deserialize;
+use squall_dataplane::{Bolt, Input, Output, Result};
+
+use crate::{Added, Setup, Values};
+
+/// Emits each word of a text field, anchored to its tuple. A value that is not text fails.
+#[derive(Clone)]
+pub struct Split {
+    field: usize,
+    separator: Option<String>,
+}
+
+impl Split {
+    /// Splits the field at this index at ASCII white space.
+    pub fn new(field: usize) -> Self {
+        Self { field, separator: None }
+    }
+
+    /// Splits at this text instead. Empty parts are left out.
+    pub fn at(self, separator: impl Into<String>) -> Self {
+        Self { separator: Some(separator.into()), ..self }
+    }
+}
+
+impl Bolt for Split {
+    type In = Values;
+    type Out = Values;
+
+    fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
+        let text = tuple.field(self.field)?.text()?;
+        match &self.separator {
+            None => text.split_ascii_whitespace().for_each(|word| out.emit(word)),
+            Some(at) => text.split(at).filter(|it| !it.is_empty()).for_each(|it| out.emit(it)),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Options {
+    field: Option<String>,
+    separator: Option<String>,
+}
+
+pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
+    let field = with.field.map_or(Ok(0), |name| setup.input_fields()?.index(&name))?;
+    let split = Split { field, separator: with.separator };
+    setup.emits(["word"]);
+    Ok(setup.bolt(move || split.clone()))
+}

@@ -1,0 +1,295 @@
+//! The tuple type. A tuple of one text is just its bytes, as fast as a `String`. Any other starts
+//! with a byte that UTF-8 never has, and its values follow, packed.
+
+use std::cell::RefCell;
+use std::fmt::{self, Debug, Display};
+use std::mem;
+
+use squall_dataplane::{Arena, Element, Emit, KeyPart, Result, Tuple, anyhow, ensure};
+
+use super::Value;
+use super::packed::{self, Packed};
+
+const PACKED: u8 = 0xff;
+
+/// A tuple of dynamic values, whose names are its stream's [`Fields`](crate::Fields).
+///
+/// A `&str`, an array or a slice of [`Value`]s is emitted as one without allocating. So is a
+/// `Values` that is kept, cleared and filled again.
+///
+/// ```
+/// use squall_components::{Value, Values};
+///
+/// let mut tuple = Values::from([Value::from("ada"), 36.into()]);
+/// tuple.push_json(br#"{"admin": true}"#)?;
+/// assert_eq!(tuple.view().get(1), Some(Value::Int(36)));
+/// assert_eq!(tuple.to_string(), r#"["ada", 36, {"admin": true}]"#);
+/// # squall_dataplane::Result::Ok(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Values {
+    /// Always fit for `Packed`.
+    bytes: Vec<u8>,
+}
+
+impl Values {
+    /// A tuple of no values.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads the values.
+    #[inline]
+    pub fn view(&self) -> ValuesRef<'_> {
+        // SAFETY: only `packed`'s functions write to these bytes.
+        ValuesRef::packed(unsafe { Packed::new(&self.bytes) })
+    }
+
+    /// Removes all values and keeps their memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
+
+    /// Appends a value.
+    #[inline]
+    pub fn push<'a>(&mut self, value: impl Into<Value<'a>>) {
+        packed::write(value.into(), &mut self.bytes);
+    }
+
+    /// Appends a list of what `fill` pushes.
+    pub fn push_list<R>(&mut self, fill: impl FnOnce(&mut Self) -> R) -> R {
+        self.nest(packed::LIST, fill)
+    }
+
+    /// Appends a map of what `fill` pushes: a key, its value, the next key, and so on.
+    pub fn push_map<R>(&mut self, fill: impl FnOnce(&mut Self) -> R) -> R {
+        self.nest(packed::MAP, fill)
+    }
+
+    /// `fill` could clear or replace what it is given, so the items get a buffer of their own.
+    fn nest<R>(&mut self, tag: u8, fill: impl FnOnce(&mut Self) -> R) -> R {
+        thread_local!(static SPARE: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
+        let mut items = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let result = fill(&mut items);
+        let start = packed::open(tag, &mut self.bytes);
+        self.bytes.append(&mut items.bytes);
+        packed::close(start, &mut self.bytes);
+        SPARE.with_borrow_mut(|spare| spare.push(items));
+        result
+    }
+}
+
+impl<'a, V: Into<Value<'a>>> Extend<V> for Values {
+    fn extend<I: IntoIterator<Item = V>>(&mut self, values: I) {
+        values.into_iter().for_each(|value| self.push(value));
+    }
+}
+
+impl<'a, V: Into<Value<'a>>> FromIterator<V> for Values {
+    fn from_iter<I: IntoIterator<Item = V>>(values: I) -> Self {
+        let mut tuple = Self::new();
+        tuple.extend(values);
+        tuple
+    }
+}
+
+impl<'a, V: Into<Value<'a>>, const N: usize> From<[V; N]> for Values {
+    fn from(values: [V; N]) -> Self {
+        Self::from_iter(values)
+    }
+}
+
+/// The view of a [`Values`], or of a list in one. Values are found by going through those before.
+#[derive(Clone, Copy)]
+pub struct ValuesRef<'a>(Form<'a>);
+
+#[derive(Clone, Copy)]
+enum Form<'a> {
+    Text(&'a str),
+    Slice(&'a [Value<'a>]),
+    Packed(Packed<'a>),
+}
+
+impl<'a> Iterator for Form<'a> {
+    type Item = Value<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value<'a>> {
+        match self {
+            &mut Self::Text(text) => {
+                *self = Self::Slice(&[]);
+                Some(Value::Text(text))
+            }
+            Self::Slice(values) => values.split_off_first().copied(),
+            Self::Packed(values) => values.next(),
+        }
+    }
+}
+
+impl<'a> ValuesRef<'a> {
+    #[inline]
+    pub(super) fn packed(values: Packed<'a>) -> Self {
+        Self(Form::Packed(values))
+    }
+
+    /// The values, in order.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        self.0
+    }
+
+    /// How many values it has.
+    pub fn len(self) -> usize {
+        self.iter().count()
+    }
+
+    /// Whether it has no values.
+    pub fn is_empty(self) -> bool {
+        self.get(0).is_none()
+    }
+
+    /// The value at `index`, if there is one.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<Value<'a>> {
+        match self.0 {
+            Form::Text(text) => (index == 0).then_some(Value::Text(text)),
+            Form::Slice(values) => values.get(index).copied(),
+            Form::Packed(mut values) => values.nth(index),
+        }
+    }
+
+    /// The value at `index`, or an error that shows the tuple.
+    #[inline(always)]
+    pub fn field(self, index: usize) -> Result<Value<'a>> {
+        self.get(index).ok_or_else(move || anyhow!("{self} has no field number {}", index + 1))
+    }
+
+    pub(super) fn pack(self, bytes: &mut Vec<u8>) {
+        match self.0 {
+            Form::Packed(values) => bytes.extend_from_slice(values.bytes()),
+            values => values.for_each(|value| packed::write(value, bytes)),
+        }
+    }
+}
+
+impl<'a> From<&'a [Value<'a>]> for ValuesRef<'a> {
+    #[inline]
+    fn from(values: &'a [Value<'a>]) -> Self {
+        Self(Form::Slice(values))
+    }
+}
+
+impl<'a, const N: usize> From<&'a [Value<'a>; N]> for ValuesRef<'a> {
+    fn from(values: &'a [Value<'a>; N]) -> Self {
+        Self(Form::Slice(values))
+    }
+}
+
+impl Element for Values {}
+
+impl Tuple for Values {
+    type Ref<'a> = ValuesRef<'a>;
+    // As a part of another tuple, it is a vector of its packed bytes.
+    type Archived = <Vec<u8> as Tuple>::Archived;
+    type Wire<'a> = Vec<u8>;
+
+    fn owned(view: ValuesRef) -> Self {
+        Self { bytes: Self::wire(view) }
+    }
+
+    fn wire(view: Self::Ref<'_>) -> Self::Wire<'_> {
+        let mut bytes = Vec::new();
+        view.pack(&mut bytes);
+        bytes
+    }
+
+    fn view(archived: &Self::Archived) -> ValuesRef<'_> {
+        assert!(packed::is_valid(archived), "a tuple's values are damaged");
+        // SAFETY: checked on the line above.
+        ValuesRef::packed(unsafe { Packed::new(archived) })
+    }
+
+    #[inline(always)]
+    fn write(view: ValuesRef, bytes: &mut Vec<u8>, arena: &mut Arena) {
+        if let Form::Text(text) | Form::Slice(&[Value::Text(text)]) = view.0 {
+            return String::write(text, bytes, arena);
+        }
+        bytes.push(PACKED);
+        view.pack(bytes);
+    }
+
+    #[inline]
+    unsafe fn read(bytes: &[u8]) -> ValuesRef<'_> {
+        // SAFETY: the caller vouches that these came from `write` or passed `check`.
+        unsafe {
+            match bytes {
+                [PACKED, values @ ..] => ValuesRef::packed(Packed::new(values)),
+                text => ValuesRef(Form::Text(str::from_utf8_unchecked(text))),
+            }
+        }
+    }
+
+    fn check(data: &[u8], mut ends: impl Iterator<Item = usize>) -> Result {
+        let (all_text, mut start) = (simdutf8::basic::from_utf8(data), 0);
+        let is_valid = |end| match (all_text, &data[mem::replace(&mut start, end)..end]) {
+            (Ok(text), _) => text.is_char_boundary(end),
+            (_, [PACKED, values @ ..]) => packed::is_valid(values),
+            (_, text) => str::from_utf8(text).is_ok(),
+        };
+        ensure!(ends.all(is_valid), "a tuple's values are damaged");
+        Ok(())
+    }
+}
+
+macro_rules! emit {
+    ($([$($params:tt)*] $source:ty => |$this:ident| $form:expr;)*) => {$(
+        impl<$($params)*> Emit<Values> for $source {
+            #[inline]
+            fn as_view(&self) -> ValuesRef<'_> {
+                let $this = self;
+                ValuesRef($form)
+            }
+        }
+    )*};
+}
+
+emit! {
+    [] Values => |tuple| tuple.view().0;
+    [] ValuesRef<'_> => |view| view.0;
+    [] str => |text| Form::Text(text);
+    [] String => |text| Form::Text(text);
+    [] [Value<'_>] => |values| Form::Slice(values);
+    [] Vec<Value<'_>> => |values| Form::Slice(values);
+    [const N: usize] [Value<'_>; N] => |values| Form::Slice(values);
+}
+
+/// The same key as a Rust tuple of the values.
+impl KeyPart for ValuesRef<'_> {
+    fn chain(&self, hash: u64) -> u64 {
+        self.iter().fold(hash, |hash, value| value.chain(hash))
+    }
+}
+
+impl PartialEq for ValuesRef<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        self.view() == other.view()
+    }
+}
+
+macro_rules! show {
+    ($($shown:ident for $source:ty),*) => {$(
+        impl $shown for $source {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.debug_list().entries(Emit::<Values>::as_view(self).iter()).finish()
+            }
+        }
+    )*};
+}
+
+show!(Debug for Values, Display for Values, Debug for ValuesRef<'_>, Display for ValuesRef<'_>);
