@@ -39,6 +39,8 @@ enum Drill {
     LoseHost,
     /// The same after a host is cut off (needs root)
     CutOffHost,
+    /// The same, when that host also has the leaders of nimbus and of ZooKeeper (needs root)
+    CutOffLeaders,
     /// The longest pause, in seconds, across kill -9 and restart of a supervisor
     RestartSupervisor,
     /// Seconds from kill -9 of the leading nimbus until another leads
@@ -65,6 +67,9 @@ impl Drill {
             Self::WipeNimbus => drills::wipe_nimbus,
             Self::CutOffHost => {
                 return Some(drills::cut_off_host(&mut Rig::across_hosts(3)?).as_secs_f64());
+            }
+            Self::CutOffLeaders => {
+                return Some(drills::cut_off_leaders(&mut Rig::as_in_the_manual()?).as_secs_f64());
             }
             Self::WordcountAcrossHosts => return wordcount_across_hosts(),
         };

@@ -159,6 +159,8 @@ impl DevCluster {
     fn spawn_daemon(&mut self, name: &str, daemon: &str, settings: &Path) -> Result<()> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(daemon).arg("--config").arg(settings);
+        // Workers outlive their supervisors, but must not outlive even a `kill -9` of this process.
+        command.env(supervisor::warden::LIFELINE_VARIABLE, &self.directory);
         self.spawn(name, command)
     }
 

@@ -89,6 +89,9 @@ enum Command {
     /// Stop the workers that this host's stopped supervisor has left running
     #[command(alias = "kill_workers")]
     KillWorkers,
+    /// Look after one worker, for a supervisor
+    #[command(hide = true)]
+    Warden,
     /// Print a script that completes these commands in a shell
     Completions {
         /// The shell
@@ -163,6 +166,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         }
         Command::Nimbus => match nimbus::run(settings()?).await? {},
         Command::Supervisor => match supervisor::run(settings()?).await? {},
+        Command::Warden => supervisor::warden::run(),
         Command::KillWorkers => {
             output::print(format!("workers stopped: {}\n", supervisor::kill_workers(&settings()?)?))
         }

@@ -93,9 +93,10 @@ pub async fn run(
     if page.summary.status == "FAILED" {
         let unchanged = if options.replace { ", so nothing was replaced" } else { "" };
         bail!(
-            "{} did not start{unchanged}: {}",
+            "{} did not start{unchanged}: {}{}",
             submission.name,
-            page.summary.scheduler_info.unwrap_or_default()
+            page.summary.scheduler_info.unwrap_or_default(),
+            local_path_hint(&submission.job).unwrap_or_default()
         );
     }
     let sharing = page
@@ -110,6 +111,18 @@ pub async fn run(
         );
     }
     print(format!("{id} is {}\n", page.summary.status))
+}
+
+/// The usual reason why a job that runs here fails there.
+fn local_path_hint(job: &Job) -> Option<String> {
+    let mut values = job.args.iter().filter_map(|argument| argument.rsplit('=').next());
+    let path = values.find(|path| Path::new(path).is_relative() && Path::new(path).exists())?;
+    job.resources.is_none().then(|| {
+        format!(
+            "\nWorkers run in a folder of their own, which has no {path}: ship it with --resources, \
+             or give an absolute path that exists on every host"
+        )
+    })
 }
 
 async fn upload(cluster: &Cluster, path: &Path, what: &'static str) -> Result<Digest> {

@@ -1,5 +1,5 @@
 //! The bodies of the HTTP API. Routes and field names are Storm's where Storm has them.
-#![allow(missing_docs, reason = "docs/cluster-api.md describes the fields")]
+#![allow(missing_docs, reason = "docs/cluster-interfaces.md describes the fields")]
 
 use std::collections::BTreeMap;
 
@@ -26,6 +26,8 @@ pub struct Submission {
 pub struct Rebalance {
     pub workers: Option<usize>,
     pub tasks: BTreeMap<String, usize>,
+    pub cores: Option<usize>,
+    pub settings: BTreeMap<String, serde_json::Value>,
 }
 
 /// The reply to a command.

@@ -13,7 +13,7 @@ const DEBIAN_JARS: [&str; 4] = ["zookeeper", "netty-codec", "netty-resolver", "s
 /// Prepares `directory` for a single ZooKeeper server, and returns the command that runs it. With a
 /// `keystore` in PEM it speaks only TLS.
 pub fn zookeeper(directory: &Path, address: &Address, keystore: Option<&Path>) -> Result<Command> {
-    let class_path = class_path()?;
+    let mut java = java(directory, "warn")?;
     std::fs::create_dir_all(directory)
         .with_context(|| format!("cannot create {}", directory.display()))?;
     let Address { host, port } = address;
@@ -32,10 +32,16 @@ pub fn zookeeper(directory: &Path, address: &Address, keystore: Option<&Path>) -
         "tickTime=2000\ndataDir=./data\npreAllocSize=1024\nadmin.enableServer=false\nmaxClientCnxns=0\n{listening}\n"
     );
     std::fs::write(directory.join("zoo.cfg"), config)?;
+    java.args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
+    Ok(java)
+}
+
+/// A JVM in `directory` with ZooKeeper on its class path, which lacks only the main class.
+pub fn java(directory: &Path, log_level: &str) -> Result<Command> {
     let mut java = Command::new("java");
     java.current_dir(directory).args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]);
-    java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp"]).arg(class_path);
-    java.args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
+    java.arg(format!("-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}"));
+    java.arg("-cp").arg(class_path()?);
     Ok(java)
 }
 

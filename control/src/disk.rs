@@ -20,10 +20,12 @@ pub fn private_directory(path: &Path) -> Result<()> {
 pub fn occupy(path: &Path) -> Result<File> {
     private_directory(path)?;
     let lock = File::open(path)?;
-    lock.try_lock().with_context(|| {
-        format!("another daemon uses {}; give each its own storm.local.dir", path.display())
-    })?;
-    Ok(lock)
+    match lock.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => {
+            anyhow::bail!("a running daemon has {} under its storm.local.dir", path.display())
+        }
+        locked => Ok(locked.map(|()| lock)?),
+    }
 }
 
 /// The names and paths in a directory; none if it cannot be read.

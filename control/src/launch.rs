@@ -100,6 +100,8 @@ pub struct Launch {
     pub ensemble: Ensemble,
     /// The time between two beats.
     pub beat_interval: Duration,
+    /// How long a task may take to open.
+    pub launch_timeout: Duration,
 }
 
 impl Launch {

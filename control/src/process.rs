@@ -11,17 +11,22 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, getpid, kill_process};
+use rustix::process::{
+    Flock, FlockType, Pid, Signal, WaitOptions, fcntl_getlk, getpid, kill_process, wait,
+};
 
 /// Holds a worker's directory, in its environment and so in that of all it starts.
 pub const FAMILY_VARIABLE: &str = "SQUALL_WORKER_DIR";
 
 const HEARTBEAT: &str = "heartbeat";
 const DISMISSED: &str = "dismissed";
+/// Fields of `/proc/PID/stat`, counted from the one after the name.
+const PARENT: usize = 1;
+const GROUP: usize = 2;
 
 /// A worker's end of the heartbeat file.
 pub struct Heartbeat(File);
@@ -75,23 +80,20 @@ pub fn vitals(directory: &Path) -> Option<Vitals> {
     Some(Vitals { pid: lock.pid?, pulse: (touched != SystemTime::UNIX_EPOCH).then_some(touched) })
 }
 
-/// Kills all that the worker of `directory` has started, sparing only the caller. A descendant can
-/// leave the process `group` or clear its environment, so either mark is enough.
+/// Kills the worker of `directory`, and what it started, for when its warden cannot. A descendant
+/// can leave the process `group` or clear its environment, so either mark is enough.
 pub fn kill_family(directory: &Path, group: Option<Pid>) {
     let mark = [FAMILY_VARIABLE.as_bytes(), b"=", directory.as_os_str().as_bytes()].concat();
     let is_family = |&pid: &Pid| {
         let in_environment =
             || about(pid, "environ").split(|&byte| byte == 0).any(|entry| entry == mark);
-        pid != getpid()
-            && (group.is_some_and(|group| group_of(pid) == Some(group)) || in_environment())
+        group.is_some_and(|group| relative(pid, GROUP) == Some(group)) || in_environment()
     };
     // A process may fork between being listed and being killed: look until nobody new turns up.
     let mut killed = Vec::new();
     loop {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids =
-            entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        let found: Vec<_> = pids.filter(|pid| !killed.contains(pid)).filter(is_family).collect();
+        let found: Vec<_> =
+            processes().filter(|pid| !killed.contains(pid)).filter(is_family).collect();
         if found.is_empty() {
             return;
         }
@@ -102,21 +104,44 @@ pub fn kill_family(directory: &Path, group: Option<Pid>) {
     }
 }
 
+/// Makes this process the parent of any descendant that loses its own.
+pub fn adopt_orphans() -> Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(getpid()))?;
+    Ok(())
+}
+
+/// Kills and reaps this process's children, and those that it adopts meanwhile, until none is left
+/// or `limit` has passed.
+pub fn kill_children(limit: Duration) {
+    let began = Instant::now();
+    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
+        if reaped.is_none() {
+            for child in processes().filter(|&pid| relative(pid, PARENT) == Some(getpid())) {
+                let _ = kill_process(child, Signal::KILL);
+            }
+            if began.elapsed() >= limit {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+fn processes() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
 fn about(pid: Pid, file: &str) -> Vec<u8> {
     fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).unwrap_or_default()
 }
 
 /// Not `getpgid`: kernel threads have group 0, which rustix takes to be impossible.
-fn group_of(pid: Pid) -> Option<Pid> {
+fn relative(pid: Pid, field: usize) -> Option<Pid> {
     let stat = about(pid, "stat");
-    // After the name in brackets come the state, the parent and the group.
     let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    Pid::from_raw(fields.split_whitespace().nth(2)?.parse::<i32>().ok()?.max(0))
-}
-
-/// Kills all that this process, the worker of `directory`, has started.
-pub fn kill_own_family(directory: &Path) {
-    kill_family(directory, Some(getpid()));
+    Pid::from_raw(fields.split_whitespace().nth(field)?.parse::<i32>().ok()?.max(0))
 }
 
 /// A short name, in this process, for an open directory. A Unix socket's path holds only 107 bytes.

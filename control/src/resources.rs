@@ -69,7 +69,14 @@ pub(crate) fn check(archive: &Path) -> Result<()> {
 
 pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     check(archive)?;
-    Ok(tar::Archive::new(File::open(archive)?).unpack(folder)?)
+    tar::Archive::new(File::open(archive)?).unpack(folder)?;
+    Ok(sync(folder)?)
+}
+
+/// Nothing checks unpacked files again, so a power cut must not leave them half written.
+fn sync(path: &Path) -> std::io::Result<()> {
+    crate::disk::entries(path).try_for_each(|(_, inner)| sync(&inner))?;
+    File::open(path)?.sync_all()
 }
 
 #[cfg(test)]

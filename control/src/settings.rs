@@ -98,14 +98,11 @@ impl Settings {
             zookeeper_root: file.get("storm.zookeeper.root")?.unwrap_or("/squall".into()),
             zookeeper_session: file.time("storm.zookeeper.session.timeout", 6000.0)? / 1000,
             zookeeper_tls: file.get("storm.zookeeper.ssl.enable")?.unwrap_or(remote_zookeeper),
-            zookeeper_authority: file
-                .get::<PathBuf>("storm.zookeeper.ssl.truststore.path")?
-                .map(|path| folder.join(path)),
-            credentials_dir: folder.join(
-                file.get::<PathBuf>("squall.credentials.dir")?.unwrap_or("credentials".into()),
-            ),
-            local_dir: folder
-                .join(file.get::<PathBuf>("storm.local.dir")?.unwrap_or("squall-local".into())),
+            zookeeper_authority: file.path("storm.zookeeper.ssl.truststore.path", folder)?,
+            credentials_dir: file
+                .path("squall.credentials.dir", folder)?
+                .unwrap_or(folder.join("credentials")),
+            local_dir: file.path("storm.local.dir", folder)?.unwrap_or(folder.join("squall-local")),
             hostname: file.get("storm.local.hostname")?.unwrap_or_else(system_hostname),
             nimbus_seeds: file.addresses("nimbus.seeds", nimbus_port)?,
             nimbus_port,
@@ -140,6 +137,10 @@ impl Settings {
             nimbus_timeout >= supervisor_timeout + 2 * beat_interval,
             "nimbus.task.timeout.secs ({nimbus_timeout:?}) must exceed supervisor.worker.timeout.secs ({supervisor_timeout:?}) \
              by two heartbeats, or both daemons would replace the same worker"
+        );
+        ensure!(
+            self.zookeeper_session >= Duration::from_secs(1),
+            "storm.zookeeper.session.timeout is in milliseconds, and at least 1000"
         );
         let root = &self.zookeeper_root;
         ensure!(
@@ -205,7 +206,18 @@ struct Reader {
 impl Reader {
     fn get<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<Option<T>> {
         self.known.push(key);
-        serde_norway::from_value(self.entries.shift_remove(key).unwrap_or_default()).context(key)
+        let value = self.entries.shift_remove(key).unwrap_or_default();
+        let read = |value| serde_norway::from_value(value);
+        read(value.clone()).or_else(|error| read(unquoted(value)).map_err(|_| error)).context(key)
+    }
+
+    fn path(&mut self, key: &'static str, folder: &Path) -> Result<Option<PathBuf>> {
+        let Some(path) = self.get::<PathBuf>(key)? else { return Ok(None) };
+        ensure!(
+            !path.starts_with("~"),
+            "{key}: only a shell knows what ~ means; write the path out"
+        );
+        Ok(Some(folder.join(path)))
     }
 
     fn count(&mut self, key: &'static str, default: u32) -> Result<u64> {
@@ -223,8 +235,11 @@ impl Reader {
         Ok(Duration::from_secs_f64(value))
     }
 
-    /// A list of `host` or `host:port`.
+    /// A list of `host` or `host:port`, or the same as one text with commas.
     fn addresses(&mut self, key: &'static str, default_port: u16) -> Result<Vec<Address>> {
+        if let Some(text @ Value::String(_)) = self.entries.get_mut(key) {
+            *text = text.as_str().unwrap_or_default().split(',').map(str::trim).collect();
+        }
         let entries: Vec<String> = self.get(key)?.unwrap_or(vec!["localhost".into()]);
         ensure!(!entries.is_empty(), "{key} must name at least one host");
         let parse = |entry: &str| {
@@ -255,7 +270,9 @@ impl Reader {
             if distance > 2 && is_for_the_jvm(key) {
                 Ok(format!("{key} only means something to Storm's JVMs, and is ignored"))
             } else if key.starts_with("topology.") {
-                bail!("{key} belongs to a topology: set it in the job, or with `squall submit -c`")
+                bail!(
+                    "{key} belongs to a topology: set it in the job, or with `squall submit -c` or `rebalance -t`"
+                )
             } else if distance <= key.len() / 3 {
                 bail!("unknown key {key}; did you mean {nearest}?")
             } else if let Some(dotted) =
@@ -267,6 +284,20 @@ impl Reader {
             }
         };
         self.entries.keys().map(note).collect()
+    }
+}
+
+/// What a text means as a number or a switch, in Storm's older YAML or from a template that quotes
+/// everything.
+fn unquoted(value: Value) -> Value {
+    match &value {
+        Value::Sequence(items) => items.iter().cloned().map(unquoted).collect(),
+        Value::String(text) => match text.to_lowercase().as_str() {
+            "yes" | "on" | "true" => true.into(),
+            "no" | "off" | "false" => false.into(),
+            other => other.parse().map_or(value, Value::Number),
+        },
+        _ => value,
     }
 }
 
@@ -315,6 +346,16 @@ mod tests {
     }
 
     #[test]
+    fn values_may_be_quoted_or_in_older_yaml() {
+        let clean = "nimbus.seeds: [a, 'b:1']\nnimbus.port: 7\nsupervisor.slots.ports: [8]\n\
+                     storm.messaging.netty.tls.enable: false\nnimbus.task.timeout.secs: 9.5";
+        let loose = "nimbus.seeds: a, b:1\nnimbus.port: '7'\nsupervisor.slots.ports: ['8']\n\
+                     storm.messaging.netty.tls.enable: No\nnimbus.task.timeout.secs: '9.5'";
+        let [clean, loose] = [clean, loose].map(|yaml| format!("{:?}", parse(yaml).unwrap()));
+        assert_eq!(clean, loose);
+    }
+
+    #[test]
     fn tls_is_on_for_a_zookeeper_on_another_host() {
         assert!(!parse("").unwrap().zookeeper_tls);
         assert!(parse("storm.zookeeper.servers: [zk1]").unwrap().zookeeper_tls);
@@ -331,6 +372,9 @@ mod tests {
             ("nimbus:\n  seeds: [a]", "written out in full"),
             ("topology.workers: 2", "squall submit -c"),
             ("nimbus.port: 70000", "nimbus.port"),
+            ("nimbus.port: ''", "nimbus.port"),
+            ("storm.local.dir: ~/squall", "write the path out"),
+            ("storm.zookeeper.session.timeout: 6", "in milliseconds"),
             ("nimbus.port: 1\nnimbus.port: 2", "duplicate"),
             ("nimbus.seeds: ['a,b']", "not a host"),
             ("supervisor.slots.ports: [6700, 6700]", "port 6700"),

@@ -59,6 +59,12 @@ impl Settings {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
+    /// Checks the engine's keys, and says how long pending tuples may take under them.
+    pub fn drain_limit(&self) -> Result<Duration> {
+        let tuning = Tuning::read(self)?;
+        Ok(if tuning.timeouts_enabled { tuning.message_timeout } else { tuning.drain_timeout })
+    }
+
     pub(crate) fn overridden_by(&self, other: &Self) -> Self {
         Self(self.0.clone().into_iter().chain(other.0.clone()).collect())
     }

@@ -30,8 +30,11 @@ impl Request {
     pub fn serve<A: clap::Args>(self, build: impl FnOnce(A) -> Result<Topology>) -> Result {
         let build = |arguments: &[String]| {
             let command_line = std::iter::once("job").chain(arguments.iter().map(String::as_str));
-            let (flags, own) =
-                RunFlags::parse_with::<A>(command_line).map_err(|usage| anyhow!("{usage}"))?;
+            let (flags, own) = RunFlags::parse_with::<A>(command_line).map_err(|usage| {
+                let usage = usage.to_string();
+                let usage = usage.trim_start_matches("error: ");
+                anyhow!("{usage}With `squall submit`, the job's own arguments go after `--`.")
+            })?;
             crate::ensure!(
                 flags.time_limit.is_none() && !flags.dry_run,
                 "--for and --dry-run are for local runs"

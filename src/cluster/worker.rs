@@ -40,17 +40,6 @@ enum End {
 
 pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) -> Result {
     let heartbeat = Heartbeat::claim(directory)?;
-    let outcome = work(directory, heartbeat, build);
-    // The supervisor would do this too, if it is there.
-    process::kill_own_family(directory);
-    outcome
-}
-
-fn work(
-    directory: &Path,
-    heartbeat: Heartbeat,
-    build: impl FnOnce(&[String]) -> Result<Topology>,
-) -> Result {
     let launch = Arc::new(Launch::read(directory)?);
     let topology = &launch.duty.topology;
     let plan = plan(&launch, build(&topology.job.args)?)?;
@@ -100,7 +89,7 @@ fn plan(launch: &Launch, mut topology: Topology) -> Result<Arc<Plan>> {
     for (key, value) in &job.settings {
         topology.set(key, value.clone());
     }
-    topology.set(keys::WORKERS, assignment.workers.len());
+    topology.rename(&launch.duty.topology.name).set(keys::WORKERS, assignment.workers.len());
     for component in &assignment.parallelism {
         topology.set_tasks(&component.name, component.tasks);
     }
@@ -228,13 +217,18 @@ impl Life {
             .map(|(revision, _)| revision)
     }
 
-    /// A call cannot be interrupted, so the cure for a stuck bolt is to let the heartbeat go stale.
+    /// A call cannot be interrupted, so the cure for a stuck task is to let the heartbeat go stale.
     fn is_stuck(&mut self, metrics: &Metrics) -> bool {
-        let limit = self.stuck_after.filter(|_| self.ready).unwrap_or(Duration::MAX);
-        let stuck = metrics.tasks.iter().find(|task| !task.is_spout && task.in_call > limit);
+        let (limit, name) = match self.ready {
+            true => (self.stuck_after.unwrap_or(Duration::MAX), "message timeout"),
+            false => (self.launch.launch_timeout, "launch timeout"),
+        };
+        // A spout that has opened may wait for input as long as it likes.
+        let mut timed = metrics.tasks.iter().filter(|task| !(task.is_spout && self.ready));
+        let stuck = timed.find(|task| task.in_call > limit);
         if let Some(task) = stuck.filter(|_| !self.stuck) {
             let error = format!(
-                "task {} is stuck in one call for longer than the message timeout of {limit:?}",
+                "task {} is stuck in one call for longer than the {name} of {limit:?}",
                 task.id
             );
             warn!("{}: {error}", task.component);

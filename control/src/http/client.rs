@@ -261,10 +261,11 @@ impl Cluster {
                 failures.push(format!("{address}: {error:#}"));
             }
             if !somebody_home || began.elapsed() > LEADER_SEARCH {
-                bail!(
-                    "found no leading nimbus ({}); check nimbus.seeds, and that `squall nimbus` runs there",
-                    failures.join("; ")
-                );
+                let advice = match somebody_home {
+                    true => "check that most of ZooKeeper's servers run, and see nimbus's log",
+                    false => "check nimbus.seeds, and that `squall nimbus` runs there",
+                };
+                bail!("found no leading nimbus ({}); {advice}", failures.join("; "));
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -1,14 +1,16 @@
 //! What users ask of nimbus, checked against the tree and turned into writes. Also pure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::http::StatusCode;
+use serde_json::Value;
+use squall_dataplane::{Settings, keys};
 
 use super::reconcile::{Decision, set_status};
 use super::scheduler::Room;
 use crate::api::{Rebalance, Submission};
 use crate::http::Refusal;
-use crate::nodes::{FORMAT, Shape, Status, Topology, encode};
+use crate::nodes::{FORMAT, Job, Shape, Status, Topology, encode};
 use crate::store::View;
 
 /// Task ids have 16 bits.
@@ -53,10 +55,10 @@ pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topol
             "{name:?} cannot name a topology: use up to {MAX_NAME} ASCII letters, digits, `_` and (not first) `-`"
         )
     })?;
-    check_shape(&shape)?;
-    require(job.worker_cores.is_none_or(|cores| (1..=4096).contains(&cores)), || {
-        "a worker can have 1 to 4096 cores".into()
+    require(name != "summary", || {
+        "the API lists all topologies under `summary`; choose another name with --name".into()
     })?;
+    check_shape(&shape)?;
     let platforms: BTreeSet<_> =
         view.supervisors.values().map(|supervisor| &supervisor.platform).collect();
     require(platforms.is_empty() || platforms.contains(&job.platform), || {
@@ -85,12 +87,19 @@ pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topol
         shape,
         job,
     };
-    require(encode(&topology).len() <= MAX_TOPOLOGY_BYTES, || {
+    check_job(&topology)?;
+    Ok(topology)
+}
+
+fn check_job(topology: &Topology) -> Result<(), Refusal> {
+    require(topology.job.worker_cores.is_none_or(|cores| (1..=4096).contains(&cores)), || {
+        "a worker can have 1 to 4096 cores".into()
+    })?;
+    require(encode(topology).len() <= MAX_TOPOLOGY_BYTES, || {
         format!(
             "the job's arguments, settings and names take more than {MAX_TOPOLOGY_BYTES} bytes; ship large data as resources"
         )
-    })?;
-    Ok(topology)
+    })
 }
 
 pub fn set_active(id: &str, topology: &Topology, active: bool) -> Result<Decision, Refusal> {
@@ -126,6 +135,9 @@ pub fn rebalance(
 ) -> Result<Decision, Refusal> {
     let was_active = settled(topology)?;
     let mut to = topology.shape.clone();
+    let mut job = with_settings(&topology.job, request.settings)?;
+    job.worker_cores = request.cores.or(job.worker_cores);
+    check_job(&Topology { job: job.clone(), ..topology.clone() })?;
     to.workers = request.workers.unwrap_or(to.workers);
     for (name, tasks) in request.tasks {
         let Some(component) = to.parallelism.iter_mut().find(|component| component.name == name)
@@ -139,17 +151,35 @@ pub fn rebalance(
         component.tasks = tasks;
     }
     check_shape(&to)?;
-    if let Err(shortage) =
-        Room::new(view, 0).assign(&topology.job, &to, view.assignments.get(id), None)
-    {
+    if let Err(shortage) = Room::new(view, 0).assign(&job, &to, view.assignments.get(id), None) {
         return Err(Refusal::conflict(format!("that does not fit: it needs {shortage}")));
     }
     let wait_secs = wait_secs.unwrap_or(topology.job.message_timeout_secs);
+    let job = (job != topology.job).then(|| job.into());
     Ok(Decision::new(
         id,
         "rebalancing",
-        vec![set_status(id, topology, Status::Rebalancing { to, wait_secs, was_active })],
+        vec![set_status(id, topology, Status::Rebalancing { to, job, wait_secs, was_active })],
     ))
+}
+
+/// The engine judges the settings here, since a mistake would otherwise stop every worker.
+fn with_settings(job: &Job, changes: BTreeMap<String, Value>) -> Result<Job, Refusal> {
+    require(!changes.contains_key(keys::WORKERS), || {
+        format!("change {} with `rebalance -n`", keys::WORKERS)
+    })?;
+    let drain_limit = |job: &Job| {
+        let mut settings = Settings::default();
+        job.settings.iter().for_each(|(key, value)| settings.set(key, value.clone()));
+        settings.drain_limit().map_err(|error| Refusal::invalid(format!("{error:#}")))
+    };
+    let (before, mut job) = (drain_limit(job).ok(), job.clone());
+    job.settings.extend(changes);
+    let after = drain_limit(&job)?;
+    if before != Some(after) {
+        job.message_timeout_secs = after.as_secs().max(1);
+    }
+    Ok(job)
 }
 
 fn settled(topology: &Topology) -> Result<bool, Refusal> {
@@ -189,7 +219,6 @@ fn require(condition: bool, message: impl FnOnce() -> String) -> Result<(), Refu
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::nodes::Job;
     use crate::simulation::{job, shape, submission, supervisor};
 
     #[test]
@@ -201,6 +230,7 @@ mod tests {
             (Submission { version: FORMAT + 1, ..good() }, "format version 2"),
             (submission("../up", 1, false), "cannot name a topology"),
             (submission("", 1, false), "cannot name a topology"),
+            (submission("summary", 1, false), "choose another name"),
             (Submission { shape: shape(0, 4), ..good() }, "1 to 1000 workers"),
             (Submission { shape: shape(5, 4), ..good() }, "too many for 4 tasks"),
             (Submission { shape: shape(1, usize::MAX), ..good() }, "up to 65534 tasks"),

@@ -9,7 +9,6 @@ use zookeeper_client::{Acls, CreateMode, MultiWriteError, MultiWriter};
 
 use super::reconcile::{Decision, Reconciler, Write};
 use crate::nodes::{Login, Topology, WorkerCredentials, encode, unix_now};
-use crate::settings::Patience;
 use crate::stopwatch::Stopwatch;
 use crate::store::{ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, STORMS, Store, View, acl};
 
@@ -22,15 +21,11 @@ pub struct Session {
     pub candidacy: String,
     /// Whose access every new node must allow for.
     pub supervisor: Login,
-    /// Present while it leads.
-    pub term: Option<Term>,
-}
-
-pub struct Term {
     pub reconciler: Reconciler,
-    stopwatch: Stopwatch,
+    pub stopwatch: Stopwatch,
+    pub leads: bool,
     /// Whether beats or errors of removed topologies may be lying around.
-    untidy: bool,
+    pub untidy: bool,
 }
 
 impl Session {
@@ -43,7 +38,7 @@ impl Session {
     }
 
     /// Decides and acts, if this nimbus is first in the election.
-    pub async fn lead(&mut self, patience: Patience) -> Result<()> {
+    pub async fn lead(&mut self) -> Result<()> {
         let store = self.store()?;
         let own = self.candidacy.rsplit('/').next().unwrap_or_default();
         anyhow::ensure!(
@@ -58,23 +53,19 @@ impl Session {
             .iter()
             .any(|path| path.starts_with(crate::store::NIMBUSES) && *path < self.candidacy);
         if unreadable_ahead || self.view.nimbuses.keys().next().is_some_and(|first| first != own) {
+            self.reconciler.stand_by(&self.view, self.stopwatch.look());
             return Ok(());
         }
-        let term = self.term.get_or_insert_with(|| {
+        if !std::mem::replace(&mut self.leads, true) {
             info!("this nimbus leads");
-            Term {
-                reconciler: Reconciler::new(patience),
-                stopwatch: Stopwatch::start(),
-                untidy: true,
-            }
-        });
-        let decisions = term.reconciler.step(&self.view, term.stopwatch.look(), unix_now());
-        if std::mem::take(&mut term.untidy)
+        }
+        let decisions = self.reconciler.step(&self.view, self.stopwatch.look(), unix_now());
+        if std::mem::take(&mut self.untidy)
             && let Err(error) = tidy(&store).await
         {
             // A worker on its way out can still add a node.
             warn!("{error:#}; trying again");
-            term.untidy = true;
+            self.untidy = true;
         }
         for decision in decisions {
             match self.commit(decision).await {
@@ -200,7 +191,7 @@ impl Session {
                             .then(|| format!("{CREDENTIALS}/{id}")),
                     );
                     deleted.push(format!("{STORMS}/{id}"));
-                    self.term.iter_mut().for_each(|term| term.untidy = true);
+                    self.untidy = true;
                 }
                 Write::ForgetBeat(key) => deleted.push(format!("{BEATS}/{key}")),
             }

@@ -21,6 +21,7 @@ use tracing::{info, warn};
 use zookeeper_client::{Acls, CreateMode};
 
 use self::leader::Session;
+use self::reconcile::Reconciler;
 use crate::artifacts::Artifacts;
 use crate::credentials::{NIMBUS_NAME, NimbusCredentials};
 use crate::http::{Client, Peer, Refusal, Server};
@@ -109,7 +110,10 @@ impl Nimbus {
             view,
             candidacy,
             supervisor,
-            term: None,
+            reconciler: Reconciler::new(self.settings.patience),
+            stopwatch: Stopwatch::start(),
+            leads: false,
+            untidy: true,
         });
 
         let work = async {
@@ -117,7 +121,7 @@ impl Nimbus {
             loop {
                 if let Some(session) = self.session.lock().await.as_mut() {
                     session.view.refresh(&store, changes).await?;
-                    session.lead(self.settings.patience).await?;
+                    session.lead().await?;
                 }
                 changes = tokio::time::timeout(Stopwatch::TICK, watch.changes())
                     .await
@@ -136,9 +140,9 @@ impl Nimbus {
             session.as_mut().filter(|session| session.store().is_ok())
         });
         let session = connected.map_err(|_| Refusal::not_leading(None))?;
-        match session.term {
-            Some(_) => Ok(session),
-            None => Err(Refusal::not_leading(
+        match session.leads {
+            true => Ok(session),
+            false => Err(Refusal::not_leading(
                 session.view.nimbuses.values().next().map(|first| first.address.clone()),
             )),
         }

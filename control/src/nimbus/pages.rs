@@ -41,7 +41,7 @@ pub fn supervisors(view: &View) -> Supervisors {
 }
 
 pub fn summary(session: &Session, id: &str, topology: &Topology) -> TopologySummary {
-    let waiting_for = session.term.as_ref().and_then(|term| term.reconciler.waiting_for(id));
+    let waiting_for = session.reconciler.waiting_for(id);
     TopologySummary {
         id: id.into(),
         name: topology.name.clone(),

@@ -9,7 +9,9 @@
 //! | killed | it has drained | removed |
 //! | failed | its submitter has had time to read why | removed |
 //!
-//! A reconciler lives for one term of leadership, so every grace period starts when that is won.
+//! A reconciler lives for one connection to ZooKeeper, and every grace period starts when it first
+//! leads. Only the silence of a whole host counts from before, as far as it was watched: that host
+//! may have taken the last leader with it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -83,6 +85,16 @@ struct WorkerMemory {
     incarnation: Unchanged<u64>,
     /// Its incarnation, with the pid and sequence of its beat.
     beat: Unchanged<(u64, Option<(u32, u64)>)>,
+    /// Whether its supervisor says that it is starting.
+    starting: Unchanged<Option<bool>>,
+}
+
+impl WorkerMemory {
+    /// For how long it has written no beat.
+    fn silence(&mut self, view: &View, id: &str, worker: &Placement, now: Duration) -> Duration {
+        let beat = view.beat(id, worker).map(|beat| (beat.pid, beat.sequence));
+        self.beat.age((worker.incarnation, beat), now)
+    }
 }
 
 pub struct Reconciler {
@@ -106,6 +118,18 @@ impl Reconciler {
     /// What a topology lacks, if it does not fit.
     pub fn waiting_for(&self, id: &str) -> Option<&str> {
         self.memory.get(id)?.waiting_for.as_deref()
+    }
+
+    /// Notes the beats while another nimbus leads.
+    pub fn stand_by(&mut self, view: &View, now: Duration) {
+        self.memory.retain(|id, _| view.topologies.contains_key(id));
+        for (id, assignment) in &view.assignments {
+            let memory = &mut self.memory.entry(id.clone()).or_default().workers;
+            memory.resize_with(assignment.workers.len(), WorkerMemory::default);
+            for (worker, seen) in assignment.workers.iter().zip(memory) {
+                seen.silence(view, id, worker, now);
+            }
+        }
     }
 
     pub fn step(&mut self, view: &View, now: Duration, unix_now: u64) -> Vec<Decision> {
@@ -180,13 +204,19 @@ impl Step<'_> {
                 abandoned
                     .then(|| Decision::new(id, "carries on, since its successor is gone", resume()))
             }
-            Status::Rebalancing { to, wait_secs, was_active } => {
+            Status::Rebalancing { to, job, wait_secs, was_active } => {
                 let how = self.drained(id, topology, ages[id], *wait_secs)?;
                 let resumed = topology.with_status(Status::running(*was_active));
-                Some(match self.room.assign(&topology.job, to, view.assignments.get(id), None) {
-                    Ok(assignment) => {
-                        let reshaped =
-                            Write::Topology(id.into(), Topology { shape: to.clone(), ..resumed });
+                let job = job.as_deref().unwrap_or(&topology.job).clone();
+                Some(match self.room.assign(&job, to, view.assignments.get(id), None) {
+                    Ok(mut assignment) => {
+                        if job != topology.job {
+                            self.room.restart(&job, &mut assignment);
+                        }
+                        let reshaped = Write::Topology(
+                            id.into(),
+                            Topology { shape: to.clone(), job, ..resumed },
+                        );
                         Decision::new(
                             id,
                             format!("rebalanced {how}"),
@@ -313,21 +343,17 @@ impl Step<'_> {
         assignment: &Assignment,
         memory: &mut Memory,
     ) -> Option<Decision> {
-        let Patience { nimbus_timeout, launch_timeout, death_limit, .. } = self.patience;
         memory.workers.resize_with(assignment.workers.len(), WorkerMemory::default);
         let mut mended: Option<Assignment> = None;
         let mut reasons = Vec::new();
         for (index, (worker, seen)) in
             assignment.workers.iter().zip(&mut memory.workers).enumerate()
         {
-            let beat = self.view.beat(id, worker).map(|beat| (beat.pid, beat.sequence));
-            let launching = beat.is_none() && self.view.supervisors.contains_key(&worker.node);
-            let silent = seen.beat.age((worker.incarnation, beat), self.now)
-                >= if launching { launch_timeout } else { nimbus_timeout };
+            let silent = self.is_silent(id, worker, seen);
             let dying = self
                 .view
                 .supervised(id, worker)
-                .is_some_and(|supervised| supervised.deaths >= death_limit);
+                .is_some_and(|supervised| supervised.deaths >= self.patience.death_limit);
             // A worker that dies everywhere must not race around the cluster.
             let rested = seen.incarnation.age(worker.incarnation, self.now).as_secs()
                 >= (1 << worker.moves.min(8)) - 1;
@@ -360,6 +386,19 @@ impl Step<'_> {
         }
         let mended = mended.filter(|_| !reasons.is_empty())?;
         Some(Decision::new(id, reasons.join("; "), vec![Write::Assignment(id.into(), mended)]))
+    }
+
+    fn is_silent(&self, id: &str, worker: &Placement, seen: &mut WorkerMemory) -> bool {
+        let Patience { nimbus_timeout, launch_timeout, .. } = self.patience;
+        let silence = seen.silence(self.view, id, worker, self.now);
+        let starting = self.view.supervised(id, worker).is_some_and(|worker| worker.starting);
+        let since_news = seen.starting.age(Some(starting), self.now);
+        if !self.view.supervisors.contains_key(&worker.node) {
+            // ZooKeeper has given up on its host too, and no supervisor is about to restart it.
+            return silence >= nimbus_timeout * 2 / 3;
+        }
+        let launching = starting || self.view.beat(id, worker).is_none();
+        silence.min(since_news) >= if launching { launch_timeout } else { nimbus_timeout }
     }
 
     fn stray_beats(&self) -> Vec<Decision> {

@@ -121,7 +121,8 @@ impl<'a> Room<'a> {
                     .get(worker.node.as_str())
                     .is_some_and(|host| host.admits(job) && host.free_ports.contains(&port));
             if stays {
-                let kept = if same_tasks {
+                let same_cores = job.worker_cores.is_none_or(|cores| cores == worker.cores);
+                let kept = if same_tasks && same_cores {
                     worker.clone()
                 } else {
                     room.placement(job, &worker.node, port, tasks_of(index), epoch)
@@ -147,6 +148,17 @@ impl<'a> Room<'a> {
             parallelism: shape.parallelism.clone(),
             workers: workers.into_iter().flatten().collect(),
         })
+    }
+
+    /// Has all workers of a new assignment start afresh, also those that stay where they are.
+    pub fn restart(&mut self, job: &Job, assignment: &mut Assignment) {
+        for worker in &mut assignment.workers {
+            self.release(worker);
+            let tasks = std::mem::take(&mut worker.tasks);
+            *worker =
+                self.placement(job, &worker.node, worker.address.port, tasks, assignment.epoch);
+            self.take(worker);
+        }
     }
 
     /// Finds one worker a place on another host or, failing that and if `or_port`, on another port.

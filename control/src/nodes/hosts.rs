@@ -103,6 +103,8 @@ pub struct Supervised {
     pub cores: Vec<usize>,
     /// How often it has died lately.
     pub deaths: usize,
+    /// Whether it is being started, so that no beats can be expected.
+    pub starting: bool,
     /// Why it last died, or cannot be started.
     pub trouble: Option<String>,
 }

@@ -20,7 +20,7 @@ pub struct Topology {
     /// How large it is.
     #[serde(flatten)]
     pub shape: Shape,
-    /// What its workers run. This never changes.
+    /// What its workers run. A rebalance can change only its settings and cores.
     pub job: Job,
 }
 
@@ -41,6 +41,8 @@ pub enum Status {
     Rebalancing {
         /// The shape to take.
         to: Shape,
+        /// The job with other settings or cores, if those change.
+        job: Option<Box<Job>>,
         /// The longest that draining may take.
         wait_secs: u64,
         /// Whether spouts were running before.

@@ -41,6 +41,8 @@ struct Process {
     pid: u32,
     frozen: bool,
     broken: bool,
+    /// Until its job has built the topology.
+    loading: Outage,
 }
 
 #[derive(Default)]
@@ -64,6 +66,7 @@ struct World {
     submissions: u32,
     starts: u32,
     assignments_written: u32,
+    load_time: Duration,
 }
 
 impl World {
@@ -206,9 +209,12 @@ impl World {
                         .topologies
                         .get(&id.topology)
                         .is_some_and(|topology| topology.job.args == [BROKEN]);
-                    let seen = Seen { alive: true, pulse: Some(SystemTime::UNIX_EPOCH), cores };
-                    host.processes
-                        .insert(id, Process { seen, pid: self.starts, frozen: false, broken });
+                    let seen = Seen { alive: true, pulse: None, cores };
+                    let loading = Outage(self.now + self.load_time);
+                    host.processes.insert(
+                        id,
+                        Process { seen, pid: self.starts, frozen: false, broken, loading },
+                    );
                 }
                 Action::Terminate => host
                     .processes
@@ -224,6 +230,7 @@ impl World {
                 id: id.clone(),
                 cores: Vec::new(),
                 deaths: reconciler.deaths(id),
+                starting: reconciler.is_starting(id),
                 trouble: None,
             };
             tree.supervisors.insert(
@@ -241,6 +248,7 @@ impl World {
             .processes
             .iter_mut()
             .filter(|(_, process)| process.seen.alive && !process.frozen)
+            .filter(|(_, process)| !process.loading.holds(self.now))
         {
             process.seen.pulse = Some(SystemTime::UNIX_EPOCH + self.now);
             process.seen.alive = !process.broken;
@@ -324,6 +332,8 @@ impl World {
                 let request = Rebalance {
                     workers: Some(rng.usize(1..=3)),
                     tasks: [("all".into(), rng.usize(3..20))].into(),
+                    settings: [("mood".into(), rng.bool().into())].into(),
+                    cores: None,
                 };
                 commands::rebalance(&self.tree, id, topology, request, None)
             }

@@ -30,8 +30,9 @@ fn faults_of_the_control_plane_move_and_restart_nothing() {
 fn a_dead_or_frozen_worker_is_replaced_exactly_once() {
     for_seeds(500, |world, rng| {
         let before = (world.starts + 1, world.assignments_written);
+        world.load_time = Duration::from_secs(rng.u64(..20));
         world.hurt_a_worker(rng);
-        world.run(Duration::from_secs(20));
+        world.run(Duration::from_secs(40));
         world.assert_settled(&["a", "b"]);
         assert_eq!((world.starts, world.assignments_written), before);
     });
@@ -71,6 +72,23 @@ fn a_worker_that_keeps_dying_moves_to_another_host() {
     let after = &world.tree.assignments["a-1"];
     assert_ne!(after.workers[0].node, before.workers[0].node);
     assert_eq!(after.workers[1..], before.workers[1..]);
+}
+
+#[test]
+fn a_new_leader_gives_fresh_grace_to_all_but_a_host_that_it_saw_go() {
+    let mut world = World::running(&mut Rng::with_seed(1));
+    let mut standby = nimbus::reconcile::Reconciler::new(patience());
+    let later = Duration::from_secs(100);
+    for now in [Duration::ZERO, later] {
+        standby.stand_by(&world.tree, now);
+    }
+    assert!(standby.step(&world.tree, later, 0).is_empty());
+
+    let lost = world.tree.assignments["a-1"].workers[0].node.clone();
+    world.tree.supervisors.remove(&lost);
+    let mut newcomer = nimbus::reconcile::Reconciler::new(patience());
+    assert!(newcomer.step(&world.tree, later, 0).is_empty());
+    assert!(standby.step(&world.tree, later, 0)[0].reason.contains("is silent"));
 }
 
 #[test]

@@ -14,14 +14,14 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::future::try_join_all;
+use futures_util::future::{select_all, try_join_all};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
 use tracing::warn;
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
 pub use self::view::{View, Watch};
-use crate::nodes::{Ensemble, ErrorReport, Login, decode, encode};
+use crate::nodes::{Address, Ensemble, ErrorReport, Login, decode, encode};
 
 /// The directory of [`Topology`](crate::nodes::Topology) nodes.
 pub const STORMS: &str = "/storms";
@@ -58,26 +58,49 @@ pub struct Store {
 impl Store {
     /// Connects, giving up after a session's length.
     pub async fn connect(ensemble: &Ensemble, login: &Login) -> Result<Self> {
-        let listed =
-            |servers: &[_]| servers.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         let relay = match &ensemble.authority {
             Some(authority) => Some(relay::Relay::open(&ensemble.servers, authority).await?),
             None => None,
         };
         let servers = relay.as_ref().map_or(&ensemble.servers, |relay| &relay.entrances);
+        // Servers are tried side by side, because one on a dead host takes seconds to fail.
+        let first = std::process::id() as usize % servers.len();
+        let in_turn = servers[first..].iter().chain(&servers[..first]).zip(0..);
+        let attempts = in_turn.map(|(server, turn)| {
+            Box::pin(async move {
+                tokio::time::sleep(turn * RECONNECT_PAUSE).await;
+                loop {
+                    match Self::log_in(server, ensemble, login).await {
+                        Ok(client) => return client,
+                        Err(_) => tokio::time::sleep(RECONNECT_PAUSE).await,
+                    }
+                }
+            })
+        });
+        let connected = tokio::time::timeout(ensemble.session_timeout, select_all(attempts)).await;
+        let client = connected.map(|(client, ..)| client).map_err(|_| {
+            let listed: Vec<_> = ensemble.servers.iter().map(ToString::to_string).collect();
+            let how = if relay.is_some() { "over TLS" } else { "without TLS" };
+            anyhow!(
+                "cannot reach ZooKeeper at {} {how}; check that most of its servers run, \
+                 storm.zookeeper.port and storm.zookeeper.ssl.enable",
+                listed.join(",")
+            )
+        })?;
+        let own_acl = [AuthId::authed(), AuthId::new("digest", &login.owner)];
+        Ok(Self { client, own_acl: own_acl.map(|id| Acl::new(Permission::ALL, id)), _relay: relay })
+    }
+
+    async fn log_in(server: &Address, ensemble: &Ensemble, login: &Login) -> Result<Client, Error> {
         let client = Client::connector()
             .with_session_timeout(ensemble.session_timeout)
             .with_auth("digest", format!("{}:{}", login.user, login.password).as_bytes())
-            .connect(&(listed(servers) + &ensemble.root))
-            .await
-            .with_context(|| {
-                let how = if relay.is_some() { " over TLS" } else { "" };
-                format!("cannot reach ZooKeeper at {}{how}", listed(&ensemble.servers))
-            })?;
+            .with_fail_eagerly()
+            .connect(&format!("{server}{}", ensemble.root))
+            .await?;
         // A member that lags behind would make recent nodes look deleted.
         client.sync("/").await?;
-        let own_acl = [AuthId::authed(), AuthId::new("digest", &login.owner)];
-        Ok(Self { client, own_acl: own_acl.map(|id| Acl::new(Permission::ALL, id)), _relay: relay })
+        Ok(client)
     }
 
     /// Runs `session` on one connection after another, until it returns a value. An error, or the

@@ -5,6 +5,8 @@
 //! there in TLS. The relay adds no credentials: another local user gains nothing by connecting to
 //! it.
 
+use std::sync::{Arc, Once};
+
 use anyhow::Result;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -29,11 +31,17 @@ impl Relay {
             entrances
                 .push(Address { host: "127.0.0.1".into(), port: listener.local_addr()?.port() });
             let (connector, server) = (connector.clone(), server.clone());
+            let complaint = Arc::new(Once::new());
             listeners.spawn(async move {
                 while let Ok((client, _)) = listener.accept().await {
                     // Not tied to the relay's life: a dropped client still has its session to
                     // close.
-                    tokio::spawn(forward(client, connector.clone(), server.clone()));
+                    tokio::spawn(forward(
+                        client,
+                        connector.clone(),
+                        server.clone(),
+                        complaint.clone(),
+                    ));
                 }
             });
         }
@@ -41,7 +49,12 @@ impl Relay {
     }
 }
 
-async fn forward(mut client: TcpStream, connector: Connector, server: Address) {
+async fn forward(
+    mut client: TcpStream,
+    connector: Connector,
+    server: Address,
+    complaint: Arc<Once>,
+) {
     const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
     let _ = client.set_nodelay(true);
     match tokio::time::timeout(PATIENCE, connector.connect(&server, &server.host)).await {
@@ -55,7 +68,9 @@ async fn forward(mut client: TcpStream, connector: Connector, server: Address) {
                 _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
             }
         }
-        Ok(Err(error)) => warn!("no TLS connection to ZooKeeper at {server}: {error:#}"),
-        Err(_) => warn!("no answer from ZooKeeper at {server}"),
+        Ok(Err(error)) => {
+            complaint.call_once(|| warn!("no TLS connection to ZooKeeper at {server}: {error:#}"))
+        }
+        Err(_) => complaint.call_once(|| warn!("no answer from ZooKeeper at {server}")),
     }
 }

@@ -133,7 +133,7 @@ impl Keeper {
 
         self.workers
             .prune(|topology| unknown(topology) || self.preparations.contains_key(topology));
-        self.host.logs.trim(seen.keys().chain(wanted.keys()));
+        self.host.logs.prune(seen.keys().chain(wanted.keys()));
         if let Some(orders) = orders.filter(|orders| orders.obscure.is_empty()) {
             let in_use = orders.duties.values().flat_map(|duty| duty.topology.job.artifacts());
             self.host.artifacts.prune(&in_use.collect(), Duration::ZERO);
@@ -148,6 +148,7 @@ impl Keeper {
             id: id.clone(),
             cores: self.workers.cores(id),
             deaths: self.reconciler.deaths(id),
+            starting: self.reconciler.is_starting(id),
             trouble: self.preparations[&id.topology]
                 .error
                 .as_ref()
@@ -216,7 +217,8 @@ impl Keeper {
             Action::Bury { died: true } => {
                 let fate = self.workers.bury(id);
                 warn!("the {id} died: {fate}");
-                let trouble = format!("{fate}\n{}", self.host.logs.last_words(id));
+                let last_words = self.host.logs.of(&id.topology, id.port).last_words();
+                let trouble = format!("{fate}\n{}", last_words);
                 self.last_deaths.insert(id.clone(), trouble.trim_end().into());
             }
         }
@@ -247,6 +249,7 @@ impl Keeper {
             sockets: self.workers.home(&id.topology).join("sockets"),
             ensemble: self.host.ensemble.clone(),
             beat_interval: self.host.settings.patience.beat_interval,
+            launch_timeout: self.host.settings.patience.launch_timeout,
         };
         self.workers.start(
             id,

@@ -6,6 +6,7 @@
 mod keeper;
 mod logs;
 pub(crate) mod reconcile;
+pub mod warden;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use axum::extract::{Path, Query, State};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -129,7 +130,7 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
 
 /// Stops every worker that a stopped supervisor has left running, and returns how many there were.
 pub fn kill_workers(settings: &Settings) -> Result<usize> {
-    let (directory, _lock) = occupy(settings)?;
+    let (directory, _lock) = occupy(settings).context("the supervisor has to be stopped first")?;
     let mut workers = Workers::adopt(&directory);
     let seen = workers.observe();
     let living: Vec<_> = seen.iter().filter(|(_, worker)| worker.alive).collect();
@@ -219,7 +220,7 @@ fn routes(host: Arc<Host>) -> Router {
     let log = async |State(host): State<Arc<Host>>,
                      Path((topology, port)): Path<(String, u16)>,
                      Query(query): Query<LogQuery>| {
-        host.logs.read(&topology, port, query.offset).map(Json).map_err(Refusal::from)
+        host.logs.of(&topology, port).read(query.offset).map(Json).map_err(Refusal::from)
     };
     Router::new()
         .route("/artifacts/{digest}", get(artifact))

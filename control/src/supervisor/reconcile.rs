@@ -67,6 +67,11 @@ impl Reconciler {
         self.memory.get(id).map_or(0, |memory| memory.deaths.len())
     }
 
+    /// Whether a worker has yet to give its first sign of life, since it was last started.
+    pub fn is_starting(&self, id: &WorkerId) -> bool {
+        self.memory.get(id).and_then(|memory| memory.pulse?.0).is_none()
+    }
+
     /// A worker of a topology that is `unknown` is not wanted, but not known to be unwanted either.
     pub fn step(
         &mut self,

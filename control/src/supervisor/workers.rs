@@ -9,25 +9,24 @@
 //! The directories' names and the locks in them are all it takes to adopt a worker.
 
 use std::collections::BTreeMap;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 use tracing::{info, warn};
 
 use super::logs::Logs;
 use super::reconcile::Seen;
+use super::warden::{Charge, Warden};
 use crate::disk;
 use crate::launch::{Handover, Launch, WORKER_FLAG};
 use crate::nodes::WorkerId;
-use crate::process::{FAMILY_VARIABLE, is_dismissed, kill_family, vitals};
+use crate::process::{is_dismissed, kill_family, vitals};
 
 #[derive(Default)]
 struct Process {
     /// Absent for an adopted worker.
-    child: Option<Child>,
+    warden: Option<Warden>,
     /// Also its process group.
     pid: Option<Pid>,
     cores: Vec<usize>,
@@ -84,12 +83,12 @@ impl Workers {
         let mut seen = BTreeMap::new();
         for ((id, process), vitals) in self.processes.iter_mut().zip(looks) {
             process.pid = process.pid.or(vitals.as_ref().map(|vitals| vitals.pid));
-            let alive = match process.child.as_mut().map(Child::try_wait) {
-                Some(Ok(Some(status))) => {
-                    process.fate.get_or_insert_with(|| format!("it ended with {status}"));
+            let alive = match process.warden.as_mut().map(Warden::fate) {
+                Some(Some(fate)) => {
+                    process.fate.get_or_insert(fate);
                     false
                 }
-                Some(_) => true,
+                Some(None) => true,
                 None => vitals.is_some(),
             };
             seen.insert(
@@ -112,31 +111,24 @@ impl Workers {
     /// Starts a worker. If that fails, it is seen dead with the error as its fate.
     pub fn start(&mut self, id: &WorkerId, executable: &Path, launch: &Launch, logs: &Logs) {
         let (directory, home) = (self.directory(id), self.home(&id.topology));
-        let spawn = || -> Result<Child> {
+        let spawn = || -> Result<_> {
             disk::private_directory(&directory)?;
             disk::private_directory(&launch.sockets)?;
             launch.write(&directory)?;
-            // A file and not a pipe, which would break when the supervisor stops.
-            let log = logs.begin(id)?;
-            let mut command = Command::new(executable);
-            command
-                .arg0(&launch.duty.topology.name)
-                .arg(WORKER_FLAG)
-                .arg(&directory)
-                .env(FAMILY_VARIABLE, &directory);
-            command
-                .current_dir(home.join("files"))
-                .process_group(0)
-                .stdin(Stdio::null())
-                .stdout(log.try_clone()?)
-                .stderr(log);
-            command.spawn().context("cannot execute the job")
+            Warden::start(&Charge {
+                executable: executable.into(),
+                name: launch.duty.topology.name.clone(),
+                args: vec![WORKER_FLAG.into(), directory.clone().into()],
+                directory: directory.clone(),
+                current_dir: home.join("files"),
+                log: logs.of(&id.topology, id.port),
+            })
         };
         let mut process = Process { cores: launch.cores.clone(), ..Process::default() };
         match spawn() {
-            Ok(child) => {
-                info!("started the {id}, pid {}", child.id());
-                (process.pid, process.child) = (Some(Pid::from_child(&child)), Some(child));
+            Ok((warden, pid)) => {
+                info!("started the {id}, pid {}", pid.as_raw_nonzero());
+                (process.pid, process.warden) = (Some(pid), Some(warden));
             }
             Err(error) => process.fate = Some(format!("{error:#}")),
         }

@@ -97,6 +97,12 @@ impl Topology {
         self.set(keys::REPLAYS_HARMLESS, true)
     }
 
+    /// Overrides the name.
+    pub fn rename(&mut self, name: impl Into<String>) -> &mut Self {
+        self.0.borrow_mut().name = name.into();
+        self
+    }
+
     /// Overrides a component's number of tasks.
     pub fn set_tasks(&mut self, component: &str, tasks: usize) -> &mut Self {
         let mut graph = self.0.borrow_mut();

@@ -112,6 +112,28 @@ pub fn cut_off_host(rig: &mut Rig) -> Duration {
     recovery
 }
 
+/// From cutting off the host that has the spout and the leaders of both nimbus and ZooKeeper, until
+/// all numbers have arrived again. This needs [`Rig::as_in_the_manual`].
+pub fn cut_off_leaders(rig: &mut Rig) -> Duration {
+    let before = begin(rig);
+    start_standby(rig);
+    assert!(rig.host_of(&rig.workers()[0]) == 1 && rig.log(Daemon::Member(1)).contains("LEADING"));
+    let recovery = time(|| {
+        rig.set_connected(1, false);
+        rig.arrivals.flow();
+    });
+    let after = rig.pids();
+    assert!(after[0] != before[0] && after[1] == before[1]);
+    rig.set_connected(1, true);
+    until("the replaced worker exits", || !is_alive(before[0]));
+    until("the old leader stands by", || {
+        rig.nimbus_ports() == [1, 0].map(|it| rig.nimbus(it).port)
+    });
+    rig.arrivals.flow();
+    assert_eq!(rig.pids(), after);
+    recovery
+}
+
 /// The longest pause while a supervisor is killed and started again. It adopts its worker.
 pub fn restart_supervisor(rig: &mut Rig) -> Duration {
     let pids = begin(rig);

@@ -8,6 +8,7 @@
 
 mod arrivals;
 pub mod drills;
+mod ensemble;
 mod network;
 mod rig;
 
@@ -47,4 +48,10 @@ pub fn signal(pid: u32, signal: Signal) {
 /// Whether a process exists and is more than a zombie.
 pub fn is_alive(pid: u32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// A process's parent, if it exists.
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:\t")?.parse().ok())
 }

@@ -13,17 +13,19 @@ use squall_control::nodes::Address;
 use tempfile::TempDir;
 
 use crate::network::Network;
-use crate::{Arrivals, until};
+use crate::{Arrivals, ensemble, until};
 
 const ZOOKEEPER_PORT: u16 = 7181;
 const NIMBUS_PORT: u16 = 7627;
 
-/// One of the rig's servers. ZooKeeper and the nimbuses share host 0, and each supervisor has the
-/// host of its number, from 1.
+/// One of the rig's servers. Each supervisor has the host of its number, from 1. ZooKeeper and the
+/// nimbuses share host 0, except in [`Rig::as_in_the_manual`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Daemon {
     ZooKeeper,
+    /// The ZooKeeper server of this host.
+    Member(usize),
     Nimbus(u16),
     Supervisor(usize),
 }
@@ -36,6 +38,8 @@ pub struct Rig {
     /// The first three bytes of its hosts' addresses on loopback, which no other rig has.
     subnet: String,
     network: Option<Network>,
+    /// Whether ZooKeeper and nimbus run on the supervisors' hosts.
+    spread: bool,
     directory: TempDir,
 }
 
@@ -52,17 +56,29 @@ pub fn binary(name: &str) -> PathBuf {
 impl Rig {
     /// A cluster on loopback. `settings` are further lines for its settings file.
     pub fn on_loopback(supervisors: usize, settings: &str) -> Self {
-        Self::start_all(None, supervisors, settings)
+        Self::start_all(None, false, supervisors, settings)
     }
 
     /// A cluster of separate hosts, with TLS everywhere, if this process may make network
     /// namespaces.
     pub fn across_hosts(supervisors: usize) -> Option<Self> {
         let network = Network::new(&format!("squall-{}", unique_number()), supervisors + 1)?;
-        Some(Self::start_all(Some(network), supervisors, ""))
+        Some(Self::start_all(Some(network), false, supervisors, ""))
     }
 
-    fn start_all(network: Option<Network>, supervisors: usize, settings: &str) -> Self {
+    /// The three hosts of `docs/cluster-operations.md`, with its `zoo.cfg`. The first has the
+    /// leaders of both ZooKeeper and nimbus.
+    pub fn as_in_the_manual() -> Option<Self> {
+        let network = Network::new(&format!("squall-{}", unique_number()), 4)?;
+        Some(Self::start_all(Some(network), true, 3, ""))
+    }
+
+    fn start_all(
+        network: Option<Network>,
+        spread: bool,
+        supervisors: usize,
+        settings: &str,
+    ) -> Self {
         let directory = tempfile::Builder::new().prefix("squall rig ").tempdir().unwrap();
         let [.., high, low] = unique_number().to_be_bytes();
         let arrivals = Arrivals::new(&directory.path().join("arrivals"));
@@ -71,17 +87,30 @@ impl Rig {
             daemons: BTreeMap::new(),
             subnet: format!("127.{high}.{low}"),
             network,
+            spread,
             directory,
         };
         // The second nimbus is a seed too, for when the first is gone.
-        let (zookeeper, first, second) = (rig.zookeeper(), rig.nimbus(0), rig.nimbus(1));
+        let (first, second) = (rig.nimbus(0), rig.nimbus(1));
+        let servers = match spread {
+            true => (1..=3).map(|host| format!("{}:{}", rig.host(host), ensemble::PORT)).collect(),
+            false => vec![rig.zookeeper().to_string()],
+        };
         let common = format!(
-            "storm.zookeeper.servers: ['{zookeeper}']\nnimbus.seeds: ['{first}', '{second}']\nlogviewer.port: 7800\n"
+            "storm.zookeeper.servers: {servers:?}\nnimbus.seeds: ['{first}', '{second}']\nlogviewer.port: 7800\n"
         );
         fs::write(rig.path("cluster.yaml"), common + settings).unwrap();
         rig.squall(&["init-cluster", "--credentials-only"]);
-        rig.start(Daemon::ZooKeeper);
+        let quorum: &[_] =
+            if spread { &[Daemon::Member(1), Daemon::Member(2)] } else { &[Daemon::ZooKeeper] };
+        quorum.iter().for_each(|&server| rig.start(server));
         until("ZooKeeper answers", || rig.attempt(&["init-cluster"]).status.success());
+        if spread {
+            rig.start(Daemon::Member(3));
+            until("the third server follows", || {
+                rig.log(Daemon::Member(3)).contains(ensemble::JOINED)
+            });
+        }
         rig.start(Daemon::Nimbus(0));
         (1..=supervisors).for_each(|host| rig.start(Daemon::Supervisor(host)));
         rig.await_supervisors(supervisors);
@@ -124,7 +153,11 @@ impl Rig {
 
     /// Where a nimbus listens.
     pub fn nimbus(&self, number: u16) -> Address {
-        Address { host: self.host(0), port: NIMBUS_PORT + number }
+        Address { host: self.host(self.host_of_nimbus(number)), port: NIMBUS_PORT + number }
+    }
+
+    fn host_of_nimbus(&self, number: u16) -> usize {
+        if self.spread { usize::from(number) + 1 } else { 0 }
     }
 
     /// Cuts a host off from all others, or connects it again.
@@ -151,12 +184,20 @@ impl Rig {
         command
     }
 
+    fn on_host(&self, host: usize, java: &Command) -> Command {
+        let mut command = self.command(host, java.get_program());
+        command.args(java.get_args()).current_dir(java.get_current_dir().unwrap());
+        command
+    }
+
     /// A `squall` command with the settings of one daemon.
     pub fn as_daemon(&self, daemon: Daemon, subcommand: &str) -> Command {
         let (host, number) = match daemon {
             Daemon::Supervisor(host) => (host, 0),
-            Daemon::Nimbus(number) => (0, number),
-            Daemon::ZooKeeper => unreachable!("ZooKeeper is not a part of `squall`"),
+            Daemon::Nimbus(number) => (self.host_of_nimbus(number), number),
+            Daemon::ZooKeeper | Daemon::Member(_) => {
+                unreachable!("ZooKeeper is not a part of `squall`")
+            }
         };
         // Like those of `squall dev-cluster`, each supervisor has a core that is its alone, while
         // there are any.
@@ -190,9 +231,12 @@ impl Rig {
                     keystore.as_deref(),
                 )
                 .unwrap();
-                let mut command = self.command(0, java.get_program());
-                command.args(java.get_args()).current_dir(self.local_dir(daemon));
-                command
+                self.on_host(0, &java)
+            }
+            Daemon::Member(host) => {
+                let java =
+                    ensemble::member(host, &self.local_dir(daemon), &self.path("credentials"));
+                self.on_host(host, &java)
             }
         };
         let log = File::options()

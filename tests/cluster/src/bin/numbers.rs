@@ -23,7 +23,7 @@ struct Args {
     /// The relay prints this file as it starts, and cannot start without it
     #[arg(long)]
     greeting: Option<PathBuf>,
-    /// The relay starts processes that try to outlive it, and notes their pids in `strays`
+    /// The relay starts processes that try to outlive it, and notes their pids in `strays-*`
     #[arg(long)]
     strays: bool,
     /// The relay fails every tuple, and says so at length
@@ -78,11 +78,26 @@ impl Spout for Numbers {
 
 struct Relay(Args);
 
+impl Relay {
+    /// Whichever task removes the file never returns.
+    fn hang_if_told_to(&self, file: &str) {
+        if fs::remove_file(self.0.directory.join(file)).is_ok() {
+            std::thread::sleep(Duration::MAX);
+        }
+    }
+}
+
 impl Bolt for Relay {
     type In = u64;
     type Out = u64;
 
-    fn prepare(&mut self, _: &Task) -> Result {
+    fn prepare(&mut self, task: &Task) -> Result {
+        println!(
+            "relaying for {}, mood {:?}",
+            task.topology(),
+            task.settings().get::<String>("mood")?
+        );
+        self.hang_if_told_to("hang-in-prepare");
         if let Some(path) = &self.0.greeting {
             println!(
                 "{}",
@@ -93,17 +108,17 @@ impl Bolt for Relay {
             );
         }
         if self.0.strays {
-            // Both ignore SIGTERM. One leaves the process group, and one forgets its environment.
-            let script = "trap '' TERM; setsid sleep 600 & echo $! >>strays; env -i sleep 600 & echo $! >>strays";
+            // All are orphans that ignore SIGTERM. They leave the process group, or forget their
+            // environment, or both.
+            let script = "trap '' TERM; for how in setsid 'env -i' 'setsid env -i'; do $how sleep 600 & echo $! >>\"strays-$how\"; done";
             Command::new("sh").args(["-c", script]).current_dir(&self.0.directory).status()?;
         }
         Ok(())
     }
 
     fn execute(&mut self, number: Input<u64>, out: &mut Output<u64>) -> Result {
-        // Whichever task removes the file `hang` never returns.
-        if number.is_multiple_of(100) && fs::remove_file(self.0.directory.join("hang")).is_ok() {
-            std::thread::sleep(Duration::MAX);
+        if number.is_multiple_of(100) {
+            self.hang_if_told_to("hang");
         }
         if self.0.complain {
             eprintln!("{}", "no! ".repeat(250));

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use squall_drills::{Signal, binary, is_alive, signal, until};
+use squall_drills::{Signal, binary, is_alive, parent_of, signal, until};
 
 struct DevCluster(Child);
 
@@ -24,16 +24,14 @@ impl DevCluster {
 
 impl Drop for DevCluster {
     fn drop(&mut self) {
-        signal(self.0.id(), Signal::INT);
-        assert!(self.0.wait().unwrap().success() || std::thread::panicking());
+        if self.0.try_wait().unwrap().is_none() {
+            signal(self.0.id(), Signal::INT);
+            assert!(self.0.wait().unwrap().success() || std::thread::panicking());
+        }
     }
 }
 
 fn descendants(pid: u32) -> Vec<u32> {
-    let parent_of = |child: u32| {
-        let status = std::fs::read_to_string(format!("/proc/{child}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:\t")?.parse().ok())
-    };
     let all = std::fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
@@ -58,11 +56,15 @@ fn it_runs_a_job_leaves_nothing_behind_and_carries_on_when_started_again() {
     );
     until("numbers arrive", || arrived() > 0);
     let processes = descendants(cluster.0.id());
-    assert_eq!(processes.len(), 6, "ZooKeeper, nimbus, two supervisors and two workers");
+    assert_eq!(processes.len(), 8, "ZooKeeper, nimbus, and two supervisors, wardens and workers");
     drop(cluster);
     until("all are gone", || !processes.iter().copied().any(is_alive));
 
     let before = arrived();
-    let _again = DevCluster::start(directory);
+    let mut again = DevCluster::start(directory);
     until("numbers arrive again", || arrived() > before);
+
+    let processes = descendants(again.0.id());
+    again.0.kill().and_then(|()| again.0.wait()).unwrap();
+    until("not even `kill -9` leaves any", || !processes.iter().copied().any(is_alive));
 }

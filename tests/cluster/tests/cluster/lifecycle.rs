@@ -81,6 +81,34 @@ fn rebalance_changes_workers_and_tasks_in_both_directions() {
 }
 
 #[test]
+fn rebalance_changes_settings_and_cores_of_a_renamed_topology() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&["--name", "other"], &[]);
+    rig.squall(&["rebalance", "other", "-t", r#"{"mood": "calm"}"#]);
+    rig.arrivals.flow();
+    let logs = || rig.squall(&["logs", "other"]);
+    until("tasks see both", || logs().contains(r#"relaying for other, mood Some("calm")"#));
+    let cpu =
+        |percent| format!(r#"{{"sink": {{"topology.component.cpu.pcore.percent": {percent}}}}}"#);
+    for (flag, value, expected) in [
+        ("-t", r#"{"topology.message.timeout.sec": 5}"#, "did you mean"),
+        ("-t", r#"{"topology.max.spout.pending": "many"}"#, "cannot be"),
+        ("-t", r#"{"topology.workers": 2}"#, "rebalance -n"),
+        ("-r", r#"{"snik": {}}"#, "no component"),
+        ("-r", r#"{"sink": {"gpu.count": 1}}"#, "unknown resource gpu.count"),
+        ("-r", &cpu(150), "3 free core"),
+        ("--cores", "0", "1 to 4096 cores"),
+    ] {
+        rig.refused(&["rebalance", "other", flag, value], expected);
+    }
+    // Under a CPU quota a supervisor has no core to give.
+    if !squall_control::supervisor::available_cores().unwrap().is_empty() {
+        rig.squall(&["rebalance", "other", "-r", &cpu(50)]);
+        until("it has started a third time", || logs().matches("worker starts").count() == 3);
+    }
+}
+
+#[test]
 fn a_rebalance_takes_workers_off_a_host_whose_supervisor_was_stopped() {
     let mut rig = Rig::on_loopback(2, "");
     rig.submit(&["--workers", "2"], &[]);
@@ -119,6 +147,8 @@ fn submit_names_what_is_wrong_with_a_job() {
     refused(&[], &["--greeting", "absent.txt"], "no greeting in absent.txt");
     refused(&[], &["--fickle"], "different graph");
     refused(&[], &["--no-such-flag"], "--no-such-flag");
+    refused(&[], &["--greeting", "Cargo.toml"], "no Cargo.toml: ship it with --resources");
+    rig.refused(&["submit", binary("numbers").to_str().unwrap()], "go after `--`");
     refused(&["-c", "topology.wrokers=2"], &[], "did you mean topology.workers");
     refused(&["--name", "../up"], &[], "cannot name a topology");
     refused(&["--resources", "/no/such/folder"], &[], "/no/such/folder");

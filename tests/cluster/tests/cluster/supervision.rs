@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use squall_control::api::Errors;
-use squall_drills::{Daemon, Rig, Signal, binary, drills, is_alive, signal, until};
+use squall_drills::{Daemon, Rig, Signal, binary, drills, is_alive, parent_of, signal, until};
 
 const SUPERVISOR: Daemon = Daemon::Supervisor(1);
 
@@ -14,14 +14,17 @@ fn files_in(directory: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
-fn strays(rig: &Rig) -> Vec<u32> {
-    let pids: Vec<_> = fs::read_to_string(rig.path("strays"))
-        .unwrap()
-        .lines()
-        .map(|pid| pid.parse().unwrap())
-        .collect();
-    assert!(pids.len() == 4 && pids.iter().copied().all(is_alive));
+/// Those that were started in these ways.
+fn strays_by(rig: &Rig, ways: &[&str]) -> Vec<u32> {
+    let noted: String =
+        ways.iter().flat_map(|way| fs::read_to_string(rig.path(format!("strays-{way}")))).collect();
+    let pids: Vec<_> = noted.lines().map(|pid| pid.parse().unwrap()).collect();
+    assert!(pids.len() == 2 * ways.len() && pids.iter().copied().all(is_alive));
     pids
+}
+
+fn strays(rig: &Rig) -> Vec<u32> {
+    strays_by(rig, &["setsid", "env -i", "setsid env -i"])
 }
 
 #[test]
@@ -44,9 +47,33 @@ fn nothing_outlives_its_topology_without_a_supervisor_either() {
     let mut rig = Rig::on_loopback(1, "");
     rig.submit(&[], &["--strays"]);
     let processes = [rig.pids(), strays(&rig)].concat();
+    let too_early = rig.as_daemon(SUPERVISOR, "kill-workers").output().unwrap();
+    assert!(String::from_utf8_lossy(&too_early.stderr).contains("has to be stopped first"));
     rig.kill(SUPERVISOR);
     rig.squall(&["kill", "numbers"]);
     until("every process is gone", || !processes.iter().copied().any(is_alive));
+}
+
+#[test]
+fn nothing_outlives_a_killed_worker_even_without_a_supervisor() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&[], &["--strays"]);
+    let (worker, strays) = (rig.pids()[0], strays(&rig));
+    rig.kill(SUPERVISOR);
+    let warden = parent_of(worker).unwrap();
+    signal(worker, Signal::KILL);
+    until("every process is gone", || !is_alive(warden) && !strays.iter().copied().any(is_alive));
+}
+
+#[test]
+fn a_worker_whose_warden_is_killed_is_cleared_away_and_restarted() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&[], &["--strays"]);
+    let marked = [rig.pids(), strays_by(&rig, &["setsid", "env -i"])].concat();
+    strays_by(&rig, &["setsid env -i"]).into_iter().for_each(|pid| signal(pid, Signal::KILL));
+    signal(parent_of(marked[0]).unwrap(), Signal::KILL);
+    until("every process is gone", || !marked.iter().copied().any(is_alive));
+    rig.arrivals.flow();
 }
 
 #[test]
@@ -108,8 +135,24 @@ fn a_worker_with_a_stuck_bolt_is_restarted() {
 }
 
 #[test]
+fn a_restarted_worker_that_hangs_in_prepare_is_restarted_again() {
+    let mut rig = Rig::on_loopback(1, "");
+    rig.submit(&[], &[]);
+    let worker = rig.pids()[0];
+    // Only from now on, and only for the supervisor, so that a busy machine fails no submission.
+    rig.kill(SUPERVISOR);
+    let settings = fs::read_to_string(rig.path("cluster.yaml")).unwrap();
+    fs::write(rig.path("cluster.yaml"), settings + "nimbus.task.launch.secs: 2").unwrap();
+    fs::write(rig.path("hang-in-prepare"), "").unwrap();
+    signal(worker, Signal::KILL);
+    rig.start(SUPERVISOR);
+    until("it is found out", || rig.squall(&["errors", "numbers"]).contains("launch timeout"));
+    rig.arrivals.flow();
+}
+
+#[test]
 fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
-    let rig = Rig::on_loopback(1, "logviewer.max.per.worker.logs.size.mb: 1");
+    let mut rig = Rig::on_loopback(1, "logviewer.max.per.worker.logs.size.mb: 1");
     let replay_fast = "-ctopology.replay.max.backoff.secs=0.01";
     rig.submitting(&["--workers", "3", replay_fast], &["--complain"], |arguments| {
         rig.squall(arguments)
@@ -131,11 +174,12 @@ fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
         serde_json::from_str(&rig.squall(&["get-errors", "numbers"])).unwrap();
     assert!(as_storm["Comp-Errors"]["the relay"].as_str().unwrap().contains("refused"));
 
-    // A log is trimmed some moments after it passes its limit, so measure with the writers stopped.
-    rig.pids().into_iter().for_each(|pid| signal(pid, Signal::STOP));
-    let logs = rig.local_dir(SUPERVISOR).join("supervisor/logs");
-    until("every file is within its half of the limit", || {
-        files_in(&logs).iter().all(|log| log.metadata().unwrap().len() <= 1 << 19)
+    rig.kill(SUPERVISOR);
+    let (logs, failed) =
+        (rig.local_dir(SUPERVISOR).join("supervisor/logs"), rig.status().components[0].failed);
+    until("as much again is logged, within the limit, with no supervisor", || {
+        assert!(files_in(&logs).iter().flat_map(fs::metadata).all(|log| log.len() <= 1 << 19));
+        rig.status().components[0].failed > failed + 4000
     });
     assert!(files_in(&logs).len() <= 6);
 }

@@ -1,0 +1,30 @@
+//! Three ZooKeeper servers, set up as the manual says.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::network::Network;
+
+const MANUAL: &str = include_str!("../../../docs/cluster-operations.md");
+
+pub const PORT: u16 = 2281;
+/// What a server logs once it has caught up with the leader.
+pub const JOINED: &str = "following - broadcast";
+
+/// The server on `host`, from 1. Ids count down, so that the first host wins the election.
+pub fn member(host: usize, directory: &Path, credentials: &Path) -> Command {
+    let (_, rest) = MANUAL.split_once("zoo.cfg <<'END'\n").expect("the manual has a zoo.cfg");
+    let mut config = rest[..rest.find("END\n").expect("and its end")]
+        .replace("/var/lib/zookeeper", "./data")
+        .replace("/etc/zookeeper/conf", credentials.to_str().unwrap());
+    for (name, host) in [("alpha", 3), ("beta", 2), ("gamma", 1)] {
+        config = config.replace(name, &Network::address(host));
+    }
+    fs::create_dir_all(directory.join("data")).unwrap();
+    fs::write(directory.join("data/myid"), (4 - host).to_string()).unwrap();
+    fs::write(directory.join("zoo.cfg"), config + "preAllocSize=1024\n").unwrap();
+    let mut java = squall_control::dev::java(directory, "info").unwrap();
+    java.arg("org.apache.zookeeper.server.quorum.QuorumPeerMain").arg("./zoo.cfg");
+    java
+}
