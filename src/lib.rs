@@ -51,3 +51,16 @@ pub mod prelude {
         ensure,
     };
 }
+
+/// Compiles and runs the manual's examples.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/concepts.md")]
+    struct Concepts;
+    #[doc = include_str!("../docs/guarantees.md")]
+    struct Guarantees;
+    #[doc = include_str!("../docs/running.md")]
+    struct Running;
+}
