@@ -130,16 +130,11 @@ pub async fn rebalance(cluster: &Cluster, options: RebalanceOptions) -> Result<(
         page.workers.iter().all(|worker| worker.ready)
     })
     .await?;
-    let TopologyPage { summary, components, .. } =
+    let TopologyPage { summary, rebalance_shortage, .. } =
         ready.with_context(|| format!("{id} was killed meanwhile"))?;
-    ensure!(
-        request.workers.is_none_or(|workers| workers == summary.workers_total)
-            && components.iter().all(|component| request
-                .tasks
-                .get(&component.id)
-                .is_none_or(|&tasks| tasks == component.tasks)),
-        "{id} carries on unchanged, because the new shape no longer fits; see `squall status`"
-    );
+    if let Some(shortage) = rebalance_shortage {
+        bail!("{id} carries on unchanged: once it had drained, the cluster lacked {shortage}");
+    }
     print(format!(
         "rebalanced {id} (workers: {}, tasks: {})\n",
         summary.workers_total, summary.tasks_total

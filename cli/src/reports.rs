@@ -68,7 +68,7 @@ fn summaries(topologies: &[TopologySummary]) -> String {
 pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<()> {
     format.print(
         &cluster.get(&route(name)).await?,
-        |TopologyPage { summary, components, workers }| {
+        |TopologyPage { summary, components, workers, .. }| {
             let components = components.iter().map(|component| {
                 let counts = [
                     component.tasks as u64,

@@ -65,6 +65,9 @@ pub struct TopologyPage {
     pub summary: TopologySummary,
     pub components: Vec<ComponentSummary>,
     pub workers: Vec<WorkerSummary>,
+    /// What the last rebalance lacked, if it changed nothing for that reason.
+    #[serde(rename = "rebalanceShortage")]
+    pub rebalance_shortage: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -83,6 +83,7 @@ pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topol
         name,
         launched_at: unix_now,
         revision: 1,
+        rebalance_shortage: None,
         status: Status::Starting { replaces },
         shape,
         job,

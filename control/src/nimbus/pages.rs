@@ -98,6 +98,7 @@ pub fn topology(session: &Session, id: &str, topology: &Topology) -> TopologyPag
         }
     };
     TopologyPage {
+        rebalance_shortage: topology.rebalance_shortage.clone(),
         summary: summary(session, id, topology),
         components: topology.shape.parallelism.iter().map(component).collect(),
         workers: workers.iter().map(worker).collect(),

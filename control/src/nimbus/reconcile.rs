@@ -226,7 +226,10 @@ impl Step<'_> {
                     Err(shortage) => Decision::new(
                         id,
                         format!("not rebalanced, for want of {shortage}"),
-                        vec![Write::Topology(id.into(), resumed)],
+                        vec![Write::Topology(
+                            id.into(),
+                            Topology { rebalance_shortage: Some(shortage), ..resumed },
+                        )],
                     ),
                 })
             }

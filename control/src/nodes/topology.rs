@@ -17,6 +17,9 @@ pub struct Topology {
     pub revision: u64,
     /// Where it is in its life.
     pub status: Status,
+    /// What a rebalance lacked, if this revision is what came of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebalance_shortage: Option<String>,
     /// How large it is.
     #[serde(flatten)]
     pub shape: Shape,
@@ -94,7 +97,7 @@ impl Status {
 impl Topology {
     /// The next revision, with another status.
     pub fn with_status(&self, status: Status) -> Self {
-        Self { revision: self.revision + 1, status, ..self.clone() }
+        Self { revision: self.revision + 1, status, rebalance_shortage: None, ..self.clone() }
     }
 
     /// The topology that this one is about to take over from.

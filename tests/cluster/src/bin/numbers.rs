@@ -26,7 +26,7 @@ struct Args {
     /// The relay starts processes that try to outlive it, and notes their pids in `strays-*`
     #[arg(long)]
     strays: bool,
-    /// The relay fails every tuple, and says so at length
+    /// The relay fails every tuple, and says so at length, until there is a file `relent`
     #[arg(long)]
     complain: bool,
     /// The relay has another name in a worker than it has at submission
@@ -120,7 +120,7 @@ impl Bolt for Relay {
         if number.is_multiple_of(100) {
             self.hang_if_told_to("hang");
         }
-        if self.0.complain {
+        if self.0.complain && !self.0.directory.join("relent").exists() {
             eprintln!("{}", "no! ".repeat(250));
             squall::bail!("{} is \u{1b}[31mrefused", *number);
         }

@@ -109,6 +109,21 @@ fn rebalance_changes_settings_and_cores_of_a_renamed_topology() {
 }
 
 #[test]
+fn a_rebalance_that_loses_its_room_while_it_drains_says_so() {
+    let rig = Rig::on_loopback(1, "supervisor.slots.ports: [6700, 6701]");
+    rig.submitting(&[], &["--complain"], |arguments| rig.squall(arguments));
+    until("tuples are pending for good", || rig.status().components[0].pending > 0);
+    std::thread::scope(|scope| {
+        let arguments = ["rebalance", "numbers", "-n", "2", "-w", "90"];
+        let rig = &rig;
+        scope.spawn(move || rig.refused(&arguments, "the cluster lacked 1 more free slot"));
+        until("it drains", || listed(rig) == ["numbers REBALANCING"]);
+        rig.submitting(&["--name", "other"], &[], |arguments| rig.squall(arguments));
+        fs::write(rig.path("relent"), "").unwrap();
+    });
+}
+
+#[test]
 fn a_rebalance_takes_workers_off_a_host_whose_supervisor_was_stopped() {
     let mut rig = Rig::on_loopback(2, "");
     rig.submit(&["--workers", "2"], &[]);
