@@ -22,6 +22,8 @@ pub mod keys {
     pub const MAX_PENDING: &str = "topology.max.spout.pending";
     pub const TICK: &str = "topology.tick.tuple.freq.secs";
     pub const BLOCKING: &str = "topology.task.blocking";
+    pub const STAYS_ON_HOST: &str = "topology.task.stays.on.host";
+    pub const HOST: &str = "topology.task.host";
     pub const MAX_TUPLE_BYTES: &str = "topology.max.tuple.bytes";
     pub const CHANNEL_BYTES: &str = "topology.channel.bytes";
     pub const MAX_TRIES: &str = "topology.replay.max.tries";
@@ -81,6 +83,8 @@ pub(crate) struct Tuning {
     pub max_pending: Option<usize>,
     pub tick: Option<Duration>,
     pub blocking: bool,
+    pub stays_on_host: Option<bool>,
+    pub host: Option<String>,
     pub max_tuple_bytes: usize,
     pub channel_bytes: usize,
     pub max_tries: u32,
@@ -102,6 +106,8 @@ impl Tuning {
             max_pending: read.get(MAX_PENDING)?.filter(|&max| max > 0),
             tick: read.seconds(TICK)?,
             blocking: read.get(BLOCKING)?.unwrap_or(false),
+            stays_on_host: read.get(STAYS_ON_HOST)?,
+            host: read.get(HOST)?,
             // rkyv's strings end at 1 GiB, and a batch's offsets at 4.
             max_tuple_bytes: read.count(MAX_TUPLE_BYTES, 1..=1 << 29)?.unwrap_or(16 << 20),
             channel_bytes: read.count(CHANNEL_BYTES, 1..=1 << 30)?.unwrap_or(256 << 10),

@@ -126,6 +126,7 @@ fn assignment(launch: &Launch, plan: &Plan, sockets: &File) -> Result<Assignment
             .map_or(Cores::Shared(executors), |cores| Cores::Pinned(cores.into())),
         active: launch.duty.topology.status == Status::Active,
         network: (workers.len() > 1).then(network),
+        positions: None,
     })
 }
 

@@ -16,6 +16,9 @@ pub trait Bolt: Send + 'static {
     /// What the main stream carries; `()` for none.
     type Out: Tuple;
 
+    /// See [`Spout::STAYS_ON_HOST`](crate::Spout::STAYS_ON_HOST).
+    const STAYS_ON_HOST: bool = false;
+
     /// Called first. An error stops the run. Threads started here are free to run on any core.
     fn prepare(&mut self, task: &Task) -> Result {
         Ok(())

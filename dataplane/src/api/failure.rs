@@ -30,7 +30,7 @@ impl Display for Failure {
 }
 
 /// A record that failed every try, or that its spout could not read.
-#[derive(Clone, Debug, PartialEq, Eq, Tuple)]
+#[derive(Clone, Debug, PartialEq, Eq, Tuple, serde::Serialize)]
 pub struct DeadLetter {
     /// Where it came from: what [`crate::Spout::origin`] says, or else the spout's name.
     pub origin: String,

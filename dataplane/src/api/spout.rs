@@ -14,6 +14,10 @@ pub trait Spout: Sized + Send + 'static {
     /// How the spout knows a record again in `ack` and `fail`; `()` if it need not.
     type Id: Send + 'static;
 
+    /// Whether it uses something of its host's, such as a file or a port. In a cluster its tasks
+    /// then share one host and never leave it, unless it is declared [`shared`](crate::Node::shared).
+    const STAYS_ON_HOST: bool = false;
+
     /// Called first. An error stops the run. Threads started here are free to run on any core.
     fn open(&mut self, task: &Task) -> Result {
         Ok(())

@@ -10,7 +10,7 @@ use mio::Interest;
 use crate::settings::Tuning;
 use crate::topology::Planned;
 use crate::worker::{Desk, Shared};
-use crate::{Description, Error, Result, Settings};
+use crate::{Description, Error, PositionStore, Result, Settings};
 
 /// A task's number in its topology. Ids start at 1, in one block for each component, in the order
 /// in which the components were added.
@@ -107,6 +107,11 @@ impl Task {
     /// Sets a figure of the component's own, which appears in its task's metrics.
     pub fn report_metric(&self, name: &str, value: impl Into<serde_json::Value>) {
         self.desk().report_metric(name, value.into());
+    }
+
+    /// The cluster's store for the positions of sources. A local run has none.
+    pub fn position_store(&self) -> Option<&dyn PositionStore> {
+        self.shared().positions.as_deref()
     }
 
     /// The topology that the task is a part of.

@@ -31,6 +31,7 @@ impl Simulation {
             cores: Cores::Shared(1),
             active: true,
             network: None,
+            positions: None,
         };
         let clock = Arc::new(Mutex::new(Instant::now()));
         let no_watchdog = Parker::new().unparker().clone();

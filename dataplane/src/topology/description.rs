@@ -30,6 +30,10 @@ pub struct ComponentDescription {
     pub is_spout: bool,
     /// How many tasks it has.
     pub tasks: usize,
+    /// Whether its tasks share one host and never leave it.
+    pub stays_on_host: bool,
+    /// That host, if it is named.
+    pub host: Option<String>,
     /// The streams that it reads.
     pub inputs: Vec<InputDescription>,
 }
@@ -60,6 +64,9 @@ impl Plan {
             name: planned.component.name.clone(),
             is_spout: planned.component.is_spout,
             tasks: planned.tasks.len(),
+            stays_on_host: planned.tuning.host.is_some()
+                || planned.tuning.stays_on_host.unwrap_or(planned.component.stays_on_host),
+            host: planned.tuning.host.clone(),
             inputs: planned.component.inputs.iter().map(input).collect(),
         });
         let components: Vec<_> = components.collect();
@@ -77,7 +84,7 @@ impl Plan {
 impl Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "topology {}", self.name)?;
-        for ComponentDescription { name, is_spout, tasks, inputs } in &self.components {
+        for ComponentDescription { name, is_spout, tasks, inputs, .. } in &self.components {
             writeln!(f, "  {} {name} x{tasks}", if *is_spout { "spout" } else { "bolt" })?;
             for InputDescription { source, stream, grouping, .. } in inputs {
                 writeln!(f, "    <- {source}/{stream} ({grouping})")?;

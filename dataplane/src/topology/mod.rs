@@ -41,6 +41,7 @@ struct Graph {
 pub(crate) struct Component {
     pub name: String,
     pub is_spout: bool,
+    pub stays_on_host: bool,
     pub inputs: Vec<Subscription>,
     pub new_task: Box<dyn Fn(Task) -> Box<dyn Role> + Send + Sync>,
     tasks: usize,
@@ -71,7 +72,7 @@ impl Topology {
     ) -> SpoutNode<S::Out> {
         let factory = Arc::new(factory);
         let new_task = move |task| Box::new(SpoutTask::new(task, factory.clone())) as _;
-        Node::spout(&self.0, self.add(name.into(), true, new_task))
+        Node::spout(&self.0, self.add(name.into(), true, S::STAYS_ON_HOST, new_task))
     }
 
     /// Adds a bolt. `factory` is called once for each task, and again after a panic.
@@ -82,7 +83,7 @@ impl Topology {
     ) -> BoltNode<B> {
         let factory = Arc::new(factory);
         let new_task = move |task| Box::new(BoltTask::new(task, factory.clone())) as _;
-        Node::bolt(&self.0, self.add(name.into(), false, new_task))
+        Node::bolt(&self.0, self.add(name.into(), false, B::STAYS_ON_HOST, new_task))
     }
 
     /// Sets one of the engine's [`keys`], or one of your own. The `-c` flag overrides it.
@@ -137,12 +138,14 @@ impl Topology {
         &self,
         name: String,
         is_spout: bool,
+        stays_on_host: bool,
         new_task: impl Fn(Task) -> Box<dyn Role> + Send + Sync + 'static,
     ) -> usize {
         let components = &mut self.0.borrow_mut().components;
         components.push(Component {
             name,
             is_spout,
+            stays_on_host,
             inputs: Vec::new(),
             new_task: Box::new(new_task),
             tasks: 1,

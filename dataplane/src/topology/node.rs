@@ -91,6 +91,16 @@ impl<T, Kind> Node<T, Kind> {
         self.set(keys::BLOCKING, true)
     }
 
+    /// In a cluster, runs all its tasks on the supervisor with this host name or id.
+    pub fn on_host(self, host: impl Into<String>) -> Self {
+        self.set(keys::HOST, host.into())
+    }
+
+    /// Says that its path or address means the same on every host, so that it may run on any.
+    pub fn shared(self) -> Self {
+        self.set(keys::STAYS_ON_HOST, false)
+    }
+
     /// Overrides a setting for this component.
     pub fn set(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.component().settings.set(key, value);

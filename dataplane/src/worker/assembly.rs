@@ -64,7 +64,7 @@ pub(crate) fn assemble(
     }
 
     let post = PostOffice::new(mailboxes, peers);
-    let shared = Arc::new(Shared::new(plan, *worker, homes, post, clock, on_event, watchdog));
+    let shared = Arc::new(Shared::new(plan, assignment, homes, post, clock, on_event, watchdog));
     shared.set_phase(if assignment.active { Phase::Active } else { Phase::Inactive });
 
     let mut seats: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Network, Peer, Plan, os};
+use crate::{Network, Peer, Plan, PositionStore, os};
 
 /// A worker's part in a topology.
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub struct Assignment {
     pub active: bool,
     /// The way to the other workers, if there are any.
     pub network: Option<Network>,
+    /// Where sources save their positions, in a cluster.
+    pub positions: Option<Arc<dyn PositionStore>>,
 }
 
 impl Assignment {
@@ -33,6 +36,7 @@ impl Assignment {
             cores: Cores::share(worker, workers, plan.tuning.executors),
             active: true,
             network: directory.map(|directory| Network { directory, peers, gate: None }),
+            positions: None,
         }
     }
 }

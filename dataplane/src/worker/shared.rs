@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::atomic::AtomicCell;
 use crossbeam_utils::sync::Unparker;
 
-use super::{Desk, Event};
+use super::{Assignment, Desk, Event};
 use crate::post::PostOffice;
-use crate::{Error, Plan, Result, TaskId, anyhow, lock, os};
+use crate::{Error, Plan, PositionStore, Result, TaskId, anyhow, lock, os};
 
 pub(crate) type OnEvent = Box<dyn Fn(Event) + Send + Sync>;
 
@@ -69,6 +69,7 @@ pub(crate) struct Shared {
     pub worker: usize,
     pub post: PostOffice,
     pub clock: Clock,
+    pub positions: Option<Arc<dyn PositionStore>>,
     /// The cores that the process had before any thread was pinned.
     pub affinity: os::Affinity,
     homes: Vec<Home>,
@@ -84,7 +85,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(
         plan: Arc<Plan>,
-        worker: usize,
+        assignment: &Assignment,
         homes: Vec<Home>,
         post: PostOffice,
         clock: Clock,
@@ -97,9 +98,10 @@ impl Shared {
         }
         Self {
             plan,
-            worker,
+            worker: assignment.worker,
             post,
             clock,
+            positions: assignment.positions.clone(),
             affinity: os::affinity(),
             homes,
             phase: Phase::Inactive.into(),
