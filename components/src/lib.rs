@@ -12,15 +12,21 @@
 
 mod acked_prefix;
 mod file;
+mod format;
 mod iter;
 mod registry;
+mod saved_position;
+mod sink;
 mod suggestion;
 mod transforms;
 mod value;
 
 pub use acked_prefix::AckedPrefix;
-pub use file::FileSpout;
+pub use file::{FileSink, FileSpout};
+pub use format::{Bytes, Csv, Decode, Encode, Json, Text};
 pub use iter::IterSpout;
 pub use registry::{Added, Inlet, Link, Registry, Routing, Setup};
+pub use saved_position::SavedPosition;
+pub use sink::Sink;
 pub use transforms::*;
 pub use value::*;

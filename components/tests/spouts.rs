@@ -101,7 +101,7 @@ fn line_ends_a_byte_order_mark_and_empty_files_need_no_care() {
 #[test]
 fn tasks_share_a_large_file_evenly() -> Result {
     let (file, mut topology) = (NamedTempFile::new()?, Topology::new("test"));
-    fs::write(&file, "123456789\n".repeat(40_000))?;
+    fs::write(&file, format!("{:99}\n", "").repeat(40_000))?;
     topology.spout("lines", move || FileSpout::new(&file)).tasks(4);
     let acked = Vec::from_iter(topology.run()?.tasks.iter().map(|task| task.counters.acked));
     assert_eq!(acked, [10_000; 4]);

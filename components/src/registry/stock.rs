@@ -4,6 +4,7 @@ impl Registry {
     /// Every stock component that this build has the feature for.
     pub fn stock() -> Self {
         let mut registry = Self::default();
+        crate::file::register(&mut registry);
         crate::transforms::register(&mut registry);
         registry
     }

@@ -1,0 +1,240 @@
+//! Keeps the set of followed files in step with the disk.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, Metadata};
+use std::mem;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use squall_dataplane::Result;
+
+use super::folders::Folders;
+use super::log::{Log, Position, State};
+use super::mark::{Identity, Mark, modified};
+use crate::file::pattern::Pattern;
+use crate::format::Decode;
+
+/// A file that was rotated or deleted is taken to be complete once it has been quiet for so long.
+const GRACE: Duration = Duration::from_secs(5);
+/// An open file can be read to its end after it is deleted, but a process may have only so many.
+const MOST_OPEN: usize = 256;
+
+pub struct Logs<F> {
+    /// In the order of their numbers.
+    pub all: Vec<Log<F>>,
+    pub pattern: Pattern,
+    pub follows: bool,
+    format: F,
+    longest: usize,
+    added: usize,
+}
+
+/// One look at the disk.
+struct Scan {
+    folders: Folders,
+    known: HashSet<Identity>,
+    now: Instant,
+}
+
+impl<F: Decode> Logs<F> {
+    pub fn new(pattern: Pattern, follows: bool, format: F, longest: usize) -> Self {
+        Self { all: Vec::new(), pattern, follows, format, longest, added: 0 }
+    }
+
+    pub fn add(&mut self, position: Position, now: Instant) -> &mut Log<F> {
+        self.added += 1;
+        self.all.push(Log::new(self.added, position, self.format.clone(), self.longest, now));
+        self.all.last_mut().expect("it was just added")
+    }
+
+    #[inline]
+    pub fn index_of(&self, number: usize) -> Option<usize> {
+        self.all.binary_search_by_key(&number, |log| log.number).ok()
+    }
+
+    pub fn scan(&mut self, now: Instant) -> Result {
+        let mut matched = Vec::new();
+        for name in self.pattern.files()? {
+            matched.extend(name.metadata().map(|it| (Identity::of(&it), (name, it))));
+        }
+        let live: HashMap<_, _> =
+            matched.iter().map(|(identity, file)| (*identity, file)).collect();
+        let named = self.all.iter().filter(|log| log.state != State::Gone);
+        let known = named.map(|log| log.position.identity).collect();
+        let mut scan = Scan { folders: Folders::default(), known, now };
+
+        // An empty file may have been filled, copied and truncated without a trace.
+        let mut suspects = Vec::new();
+        for index in 0..self.all.len() {
+            let log = &mut self.all[index];
+            let was_empty = log.seen.is_none() && log.position.mark.offset == 0;
+            let live = live.get(&log.position.identity).map(|&file| file.clone());
+            self.check(index, live, &mut scan)?;
+            if was_empty || self.all[index].state != State::Live {
+                suspects.push((index, was_empty));
+            }
+        }
+        let settled = self.all.iter().filter(|log| log.state == State::Live);
+        let settled: HashSet<_> = settled.map(|log| log.position.name.clone()).collect();
+        for (index, was_empty) in suspects {
+            if was_empty || !settled.contains(&self.all[index].position.name) {
+                self.add_missed_rotations(index, &live, &mut scan);
+            }
+        }
+        for (identity, (name, metadata)) in &matched {
+            if scan.known.insert(*identity) {
+                let target = name.is_symlink().then(|| name.canonicalize().ok()).flatten();
+                let log = self.add(Position::start_of(name.clone(), target, metadata), now);
+                notice(log, metadata, now);
+            }
+        }
+        self.tidy(now)
+    }
+
+    /// Finds out what has become of a file.
+    fn check(
+        &mut self,
+        index: usize,
+        live: Option<(PathBuf, Metadata)>,
+        scan: &mut Scan,
+    ) -> Result {
+        let log = &mut self.all[index];
+        if log.state != State::Gone {
+            log.state = if live.is_some() { State::Live } else { State::Rotated };
+            if let Some((name, _)) = live.as_ref().filter(|live| live.0 != log.position.name) {
+                (log.position.name, log.position.target) = (name.clone(), None);
+                log.move_to(name.clone());
+            }
+            let live = live.map(|(_, metadata)| (log.position.home().clone(), metadata));
+            match live.or_else(|| scan.folders.find(&log.path, log.position.identity)) {
+                Some((path, metadata)) => {
+                    if path != log.path {
+                        log.move_to(path);
+                    }
+                    let is_suspect = notice(log, &metadata, scan.now) || log.tail().is_amiss;
+                    if is_suspect && !log.is_intact()? {
+                        return self.go_on_in_copy(index, scan);
+                    }
+                    if log.state == State::Live {
+                        log.position.modified = modified(&metadata);
+                    }
+                    log.release();
+                    return Ok(());
+                }
+                None if log.tail().file.is_none() => return self.go_on_in_copy(index, scan),
+                None => log.state = State::Gone,
+            }
+        }
+        if let Some(metadata) = log.tail().file.as_ref().map(File::metadata).transpose()? {
+            notice(log, &metadata, scan.now);
+        }
+        Ok(())
+    }
+
+    /// What a file held is no longer in it. Rotation by copying has kept it under another name.
+    fn go_on_in_copy(&mut self, index: usize, scan: &mut Scan) -> Result {
+        let log = &mut self.all[index];
+        scan.known.remove(&log.position.identity);
+        let (mark, own) = (log.tail().mark, log.position.identity);
+        let mut shorter = None;
+        for (path, metadata) in scan.folders.rotations(log.position.home(), &log.path) {
+            let identity = Identity::of(&metadata);
+            let is_other = mark.offset > 0 && identity != own && !scan.known.contains(&identity);
+            let Some(copy) = File::open(&path).ok().filter(|_| is_other) else { continue };
+            if mark.fits(&copy)? && modified(&metadata) >= log.position.modified {
+                scan.known.insert(identity);
+                (log.position.identity, log.state, log.is_ready) = (identity, State::Rotated, true);
+                log.tail().file = Some(copy);
+                log.move_to(path);
+                return Ok(());
+            } else if metadata.len() <= mark.offset && mark.starts_like(&copy)? {
+                shorter = Some((path, metadata, copy));
+            }
+        }
+
+        let unread = log.seen.map(|(length, _)| length > mark.offset);
+        if shorter.is_none() && self.follows && unread != Some(false) {
+            let (name, lines) = (log.label(), log.prefix.position().lines);
+            tracing::warn!("{name} was emptied or removed; any lines after line {lines} are gone");
+        }
+        (log.state, log.is_ready, log.tail().file) = (State::Gone, true, None);
+        // It was copied before the last lines were written, so all of the copy has been read.
+        if let Some((path, metadata, copy)) = shorter {
+            let acked = log.prefix.position();
+            let mark = Mark::at(&copy, acked.offset.min(metadata.len()))?.unwrap_or_default();
+            let identity = Identity::of(&metadata);
+            let position = Position { identity, mark, lines: acked.lines, ..log.position.clone() };
+            scan.known.insert(identity);
+            self.add_rotated(position, path, &metadata, scan.now);
+        }
+        Ok(())
+    }
+
+    /// Adds the files that had a log's name after it, and were rotated before anyone looked.
+    fn add_missed_rotations<T>(
+        &mut self,
+        index: usize,
+        live: &HashMap<Identity, T>,
+        scan: &mut Scan,
+    ) {
+        let (old, example) = (self.all[index].position.clone(), self.all[index].path.clone());
+        for (path, metadata) in scan.folders.rotations(old.home(), &example) {
+            let identity = Identity::of(&metadata);
+            let is_later = modified(&metadata) >= old.modified && !live.contains_key(&identity);
+            if is_later && scan.known.insert(identity) {
+                let position = Position::start_of(old.name.clone(), old.target.clone(), &metadata);
+                self.add_rotated(position, path, &metadata, scan.now);
+            }
+        }
+    }
+
+    fn add_rotated(
+        &mut self,
+        position: Position,
+        path: PathBuf,
+        metadata: &Metadata,
+        now: Instant,
+    ) {
+        let log = self.add(position, now);
+        log.move_to(path);
+        log.state = State::Rotated;
+        notice(log, metadata, now);
+    }
+
+    /// Ends the files that are complete, forgets those that are gone, and keeps the busiest open.
+    fn tidy(&mut self, now: Instant) -> Result {
+        for log in &mut self.all {
+            let is_lost = log.state == State::Gone && log.tail().file.is_none();
+            let is_complete = log.state != State::Live && now - log.quiet_since >= GRACE;
+            let ends = !self.follows || is_lost || is_complete;
+            // Its last line need not wait for a line end any longer.
+            log.is_ready |= !mem::replace(&mut log.tail().ends, ends) && ends;
+        }
+        self.all.retain_mut(|log| {
+            log.state != State::Gone || !log.tail().ends || log.is_ready || log.prefix.pending() > 0
+        });
+        let mut logs = Vec::from_iter(&mut self.all);
+        logs.sort_by_key(|log| Reverse(log.quiet_since));
+        let mut open = 0;
+        for log in logs {
+            log.keeps_open = open < MOST_OPEN && !log.tail().ends;
+            if log.keeps_open {
+                open += usize::from(log.file()?.is_some());
+            } else if !log.is_ready {
+                log.release();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether the file has changed.
+fn notice<F>(log: &mut Log<F>, metadata: &Metadata, now: Instant) -> bool {
+    let seen = Some((metadata.len(), modified(metadata)));
+    let has_changed = mem::replace(&mut log.seen, seen) != seen;
+    if has_changed {
+        (log.is_ready, log.quiet_since) = (true, now);
+    }
+    has_changed
+}

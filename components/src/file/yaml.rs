@@ -1,0 +1,98 @@
+//! `use: file`, `stdin` and `stdout`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use squall_dataplane::{Context, Result, ensure, keys};
+
+use super::{FileSink, FileSpout, STANDARD_STREAM};
+use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut};
+use crate::{Added, Fields, Registry, SavedPosition, Setup};
+
+pub fn register(registry: &mut Registry) {
+    registry.spout("file", |with: In, setup| {
+        let path = setup.path(with.path.as_ref().context("it needs a `path`")?);
+        add_spout(path, with, setup)
+    });
+    registry.spout("stdin", |with: In, setup| add_spout(standard(&with.path)?, with, setup));
+    registry.bolt("file", |with: Out, setup| {
+        let path = setup.path(with.path.as_ref().context("it needs a `path`")?);
+        add_sink(path, with, setup)
+    });
+    registry.bolt("stdout", |with: Out, setup| add_sink(standard(&with.path)?, with, setup));
+}
+
+fn standard(path: &Option<PathBuf>) -> Result<PathBuf> {
+    ensure!(path.is_none(), "`path` goes with `use: file`");
+    Ok(STANDARD_STREAM.into())
+}
+
+#[derive(Deserialize)]
+struct In {
+    path: Option<PathBuf>,
+    format: Option<FormatName>,
+    fields: Option<Fields>,
+    #[serde(default)]
+    types: BTreeMap<String, ColumnType>,
+    separator: Option<char>,
+    header: Option<bool>,
+    #[serde(default)]
+    follow: bool,
+    resume: Option<bool>,
+    positions: Option<PathBuf>,
+    host: Option<String>,
+    #[serde(default)]
+    shared: bool,
+}
+
+fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
+    let In { format, fields, types, separator, header, follow, resume, .. } = with;
+    let format = format.or(fields.as_ref().and(FormatName::of(&path)));
+    let csv = CsvOptions { separator, header, types, ..CsvOptions::default() };
+    let (format, fields) = RowsIn::new(format.unwrap_or(FormatName::Lines), fields, "line", csv)?;
+    let positions = setup.path(with.positions.unwrap_or(SavedPosition::FOLDER.into()));
+    setup.emits(fields);
+    place(&mut setup, with.host, with.shared);
+    Ok(setup.spout(move || {
+        let spout = FileSpout::new(&path).format(format.clone()).positions_in(&positions);
+        let spout = spout.resume(resume.unwrap_or(follow));
+        if follow { spout.follow() } else { spout }
+    }))
+}
+
+#[derive(Deserialize)]
+struct Out {
+    path: Option<PathBuf>,
+    format: Option<FormatName>,
+    separator: Option<char>,
+    header: Option<bool>,
+    guard_formulas: Option<bool>,
+    roll_bytes: Option<u64>,
+    roll_secs: Option<f64>,
+    host: Option<String>,
+    #[serde(default)]
+    shared: bool,
+}
+
+fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
+    let Out { format, separator, header, guard_formulas, roll_bytes, .. } = with;
+    let format = format.or(FormatName::of(&path)).unwrap_or(FormatName::Lines);
+    let csv = CsvOptions { separator, header, guard_formulas, ..CsvOptions::default() };
+    let format = RowsOut::new(format, setup.input_fields()?, csv)?;
+    let period = with.roll_secs.map(Duration::try_from_secs_f64).transpose();
+    let period = period.context("`roll_secs` is a number of seconds")?;
+    place(&mut setup, with.host, with.shared || path == Path::new(STANDARD_STREAM));
+    Ok(setup.bolt(move || {
+        let sink = FileSink::new(&path, format.clone());
+        let sink = roll_bytes.into_iter().fold(sink, FileSink::roll_at);
+        period.into_iter().fold(sink, FileSink::roll_every)
+    }))
+}
+
+/// The options `host` and `shared`.
+pub fn place(setup: &mut Setup, host: Option<String>, is_shared: bool) {
+    setup.set(keys::STAYS_ON_HOST, !is_shared);
+    host.into_iter().for_each(|host| setup.set(keys::HOST, host));
+}

@@ -1,0 +1,159 @@
+mod cells;
+mod fields;
+mod names;
+mod table;
+
+use std::marker::PhantomData;
+
+use csv::ErrorKind;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use squall_dataplane::{Error, Input, Result, Tuple, anyhow, ensure};
+
+pub(super) use cells::Cells;
+pub use fields::{ColumnType, CsvFields};
+use table::Table;
+
+use super::{Decode, Encode, Ref};
+use crate::{Value, Values};
+
+/// A record is a row of CSV, and a `T` through serde.
+///
+/// A struct's fields are found by the header's names, whatever their order and letter case. The
+/// separator is found by itself, and rows above the header and empty rows are passed over.
+pub struct Csv<T> {
+    table: Table,
+    guards_formulas: bool,
+    /// For writing: the tuple at hand, and the names and the header that the first one gave.
+    tuple: Values,
+    names: Option<(Values, Vec<u8>)>,
+    carries: PhantomData<fn(T)>,
+}
+
+impl<T> Csv<T> {
+    /// The format, with a header.
+    pub fn new() -> Self {
+        Self {
+            table: Table::new([""; 0].into()),
+            guards_formulas: true,
+            tuple: Values::new(),
+            names: None,
+            carries: PhantomData,
+        }
+    }
+
+    /// The separator. Without this, a comma is written, and any of `, ; |` and tab is read.
+    ///
+    /// # Panics
+    /// If it is not ASCII.
+    pub fn separator(mut self, separator: u8) -> Self {
+        assert!(separator.is_ascii(), "a separator is an ASCII character");
+        self.table.separator = Some(separator);
+        self
+    }
+
+    /// There is no header, and the columns are the fields in their order.
+    pub fn without_header(mut self) -> Self {
+        self.table.has_header = false;
+        self
+    }
+
+    /// Writes text such as `=1+1` without the `'` that keeps a spreadsheet from working it out.
+    pub fn unguarded(mut self) -> Self {
+        self.guards_formulas = false;
+        self
+    }
+
+    fn explain(&self, error: csv::Error) -> Error {
+        let ErrorKind::Deserialize { err: error, .. } = error.kind() else { return error.into() };
+        let column = error.field().map(|column| column as usize);
+        match column.and_then(|it| self.table.columns.get(it).zip(self.table.row.get(it))) {
+            Some((name, cell)) => anyhow!("column {name}: {cell:?}: {}", error.kind()),
+            None => anyhow!("{}", error.kind()),
+        }
+    }
+}
+
+impl<T> Default for Csv<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Clone for Csv<T> {
+    fn clone(&self) -> Self {
+        Self { table: self.table.clone(), guards_formulas: self.guards_formulas, ..Self::new() }
+    }
+}
+
+impl<T: Tuple + DeserializeOwned> Decode for Csv<T> {
+    type Out = T;
+
+    fn decode(&mut self, record: &[u8], emit: impl FnOnce(Ref<'_, T>)) -> Result {
+        if self.table.columns.is_empty() {
+            self.table.wanted = names::of::<T>();
+        }
+        if self.table.read(record)? {
+            let tuple = self.table.row.deserialize::<T>(Some(&self.table.columns));
+            emit(tuple.map_err(|error| self.explain(error))?.as_view());
+        }
+        Ok(())
+    }
+
+    fn is_line_by_line(&self) -> bool {
+        false
+    }
+
+    fn goes_on(&self, piece: &[u8], continues: bool) -> bool {
+        self.table.goes_on(piece, continues)
+    }
+
+    fn awaits_header(&self) -> bool {
+        self.table.awaits_header()
+    }
+
+    fn end(&self) -> Result {
+        self.table.end()
+    }
+}
+
+impl<T: Tuple + Serialize> Encode for Csv<T> {
+    type In = T;
+
+    fn encode(&mut self, tuple: Input<T>, record: &mut Vec<u8>) -> Result {
+        let separator = self.table.separator.unwrap_or(b',');
+        let cells = Cells { separator, guards_formulas: self.guards_formulas };
+        self.tuple.clear();
+        self.tuple.push_json(&serde_json::to_vec(&tuple.owned())?)?;
+        match self.tuple.view().field(0)? {
+            Value::Map(fields) => {
+                let names = || fields.iter().map(|(name, _)| name);
+                let (first, _) = match &mut self.names {
+                    Some(known) => known,
+                    unknown => {
+                        let mut header = Vec::new();
+                        cells.write_row(names(), &mut header)?;
+                        unknown.insert((names().collect(), header))
+                    }
+                };
+                let fits = first.view().iter().eq(names());
+                ensure!(
+                    fits,
+                    "its fields are {}, and the columns {first}",
+                    Values::from_iter(names())
+                );
+                cells.write_row(fields.iter().map(|(_, value)| value), record)
+            }
+            Value::List(items) => cells.write_row(items.iter(), record),
+            scalar => cells.write_row([scalar].into_iter(), record),
+        }
+    }
+
+    fn header(&self) -> Option<&[u8]> {
+        self.names.as_ref().filter(|_| self.table.has_header).map(|(_, header)| &header[..])
+    }
+
+    fn quotes_line_breaks(&self) -> bool {
+        true
+    }
+}
