@@ -20,13 +20,17 @@ mod sink;
 mod suggestion;
 mod transforms;
 mod value;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 pub use acked_prefix::AckedPrefix;
 pub use file::{FileSink, FileSpout};
 pub use format::{Bytes, Csv, Decode, Encode, Json, Text};
 pub use iter::IterSpout;
-pub use registry::{Added, Inlet, Link, Registry, Routing, Setup};
+pub use registry::{Added, Inlet, Link, Mistakes, Registry, Routing, Setup};
 pub use saved_position::SavedPosition;
 pub use sink::Sink;
 pub use transforms::*;
 pub use value::*;
+#[cfg(feature = "yaml")]
+pub use yaml::Sources;

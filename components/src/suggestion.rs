@@ -7,18 +7,17 @@ pub(crate) fn unknown(
     known: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> String {
     let known: Vec<_> = known.into_iter().map(|it| it.as_ref().to_owned()).collect();
-    let distance = |other: &String| strsim::osa_distance(&plain(name), &plain(other));
-    let nearest = known.iter().min_by_key(|it| distance(it));
-    let advice = match nearest {
-        Some(near) if distance(near) <= (name.len() / 3).max(1) => {
-            format!("did you mean `{near}`?")
-        }
-        Some(_) => format!("choose from `{}`", known.join("`, `")),
-        None => "there are none".into(),
+    let advice = match nearest(name, &known) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "there are none".into(),
+        None => format!("choose from `{}`", known.join("`, `")),
     };
     format!("there is no {kind} `{name}`; {advice}")
 }
 
-fn plain(name: &str) -> String {
-    name.to_lowercase().replace(['_', '-'], "")
+/// The name of which this one could be a misspelling.
+pub(crate) fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "");
+    let distance = |other: &S| strsim::osa_distance(&plain(name), &plain(other.as_ref()));
+    known.into_iter().min_by_key(distance).filter(|it| distance(it) <= (name.len() / 3).max(1))
 }

@@ -49,7 +49,7 @@ pub use metrics::{Counters, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, keys};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
-    SpoutNode, Stream, Topology, bolt_fn,
+    SpoutNode, Stream, Topology, bolt_fn, check_name,
 };
 pub use tuple::{
     Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple, chain_list, chain_map,

@@ -67,6 +67,11 @@ impl Settings {
         Ok(if tuning.timeouts_enabled { tuning.message_timeout } else { tuning.drain_timeout })
     }
 
+    /// Refuses a value that the engine cannot use, and a misspelling of one of its keys.
+    pub fn check(&self) -> Result {
+        Tuning::read(self).map(drop)
+    }
+
     pub(crate) fn overridden_by(&self, other: &Self) -> Self {
         Self(self.0.clone().into_iter().chain(other.0.clone()).collect())
     }

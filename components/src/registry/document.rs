@@ -1,8 +1,11 @@
 //! A parsed file in which every part knows its place, so that a mistake can point at it.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
+
+use crate::suggestion::unknown;
 
 /// A part of a file.
 #[derive(Clone, Debug)]
@@ -34,7 +37,15 @@ pub struct Mistake {
     pub message: String,
 }
 
+/// All that is wrong with a topology's files, each with its line.
+#[derive(Debug, Default)]
+pub struct Mistakes(Vec<Mistake>);
+
 impl Node {
+    pub fn plain(text: &str, place: &Place) -> Self {
+        Self { place: place.clone(), content: Content::Plain(text.into()) }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Plain(text) | Content::Quoted(text) => Some(text),
@@ -45,6 +56,99 @@ impl Node {
     pub fn is_null(&self) -> bool {
         let is_null = |text| matches!(text, "" | "~" | "null" | "Null" | "NULL");
         matches!(&self.content, Content::Plain(text) if is_null(text.as_str()))
+    }
+
+    pub fn items(&self) -> Result<&[Node], Mistake> {
+        match &self.content {
+            Content::List(items) => Ok(items),
+            _ => Err(self.place.mistake("expected a list; start each of its items with `- `")),
+        }
+    }
+
+    pub fn entries(&self) -> Result<&[(Node, Node)], Mistake> {
+        match &self.content {
+            Content::Map(entries) => Ok(entries),
+            _ => Err(self.place.mistake("expected a map, of `key: value` lines")),
+        }
+    }
+
+    /// The value under `key`, unless it is absent or null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Content::Map(entries) = &self.content else { return None };
+        entries.iter().find(|it| it.0.text() == Some(key) && !it.1.is_null()).map(|it| &it.1)
+    }
+
+    pub fn require(&self, key: &str) -> Result<&Node, Mistake> {
+        self.entries()?;
+        self.get(key).ok_or_else(|| self.place.mistake(format!("`{key}:` is missing")))
+    }
+
+    /// The list under `key`, which may be absent.
+    pub fn list(&self, key: &str) -> Result<&[Node], Mistake> {
+        self.get(key).map_or(Ok(&[]), Node::items)
+    }
+
+    /// The map under `key`, which may be absent.
+    pub fn map(&self, key: &str) -> Result<Vec<(&str, &Node)>, Mistake> {
+        let entries = self.get(key).map_or(Ok(&[][..]), Node::entries)?;
+        Ok(entries.iter().map(|(key, value)| (key.text().unwrap_or_default(), value)).collect())
+    }
+
+    pub fn set(&mut self, key: &str, value: Node) {
+        if let Content::Map(entries) = &mut self.content {
+            entries.retain(|entry| entry.0.text() != Some(key));
+            entries.push((Self::plain(key, &value.place), value));
+        }
+    }
+
+    /// A mistake for each key that is not `known`.
+    pub fn keys_beside(&self, known: &[&str]) -> impl Iterator<Item = Mistake> {
+        self.entries().unwrap_or_default().iter().filter_map(move |(key, _)| {
+            let name = key.text().filter(|name| !known.contains(name))?;
+            Some(key.place.mistake(unknown("key", name, known)))
+        })
+    }
+
+    pub fn only_keys(&self, known: &[&str]) -> Result<(), Mistake> {
+        self.keys_beside(known).next().map_or(Ok(()), Err)
+    }
+
+    pub fn move_to(&mut self, place: &Place) {
+        self.place = place.clone();
+        self.children().for_each(|child| child.move_to(place));
+    }
+
+    pub fn children(&mut self) -> Box<dyn Iterator<Item = &mut Node> + '_> {
+        match &mut self.content {
+            Content::List(items) => Box::new(items.iter_mut()),
+            Content::Map(entries) => {
+                Box::new(entries.iter_mut().flat_map(|it| [&mut it.0, &mut it.1]))
+            }
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+}
+
+impl Mistakes {
+    /// Keeps the mistake, so that the search for more can go on.
+    pub(crate) fn note<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
+        result.map_err(|mistake| self.push(mistake)).ok()
+    }
+
+    pub(crate) fn push(&mut self, mistake: Mistake) {
+        self.0.push(mistake);
+    }
+
+    pub(crate) fn extend(&mut self, mistakes: impl IntoIterator<Item = Mistake>) {
+        self.0.extend(mistakes);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
@@ -68,3 +172,17 @@ impl Display for Mistake {
 }
 
 impl std::error::Error for Mistake {}
+
+impl Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match Vec::from_iter(BTreeSet::from_iter(&self.0))[..] {
+            [only] => only.fmt(f),
+            ref all => {
+                write!(f, "{} mistakes:", all.len())?;
+                all.iter().try_for_each(|mistake| write!(f, "\n{mistake}"))
+            }
+        }
+    }
+}
+
+impl std::error::Error for Mistakes {}

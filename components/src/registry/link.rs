@@ -64,7 +64,10 @@ type KeyFn = Arc<dyn Fn(ValuesRef, KeyWriter) -> Key + Send + Sync>;
 fn key(names: &Fields, fields: &Fields) -> Result<KeyFn> {
     let indices = names.iter().map(|name| fields.index(name)).collect::<Result<Vec<_>>>()?;
     Ok(match indices[..] {
-        [only] => Arc::new(move |tuple, key| key.of(tuple.get(only))),
+        [only] => Arc::new(move |tuple, key| match tuple.text(only) {
+            Some(text) => key.of(text),
+            None => key.of(tuple.get(only)),
+        }),
         _ => Arc::new(move |tuple, key| key.of(Of(tuple, &indices))),
     })
 }

@@ -11,15 +11,21 @@ mod setup;
 mod stock;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 use squall_dataplane::Result;
 
-use document::Node;
+use crate::Fields;
+pub use document::Mistakes;
+use document::{Mistake, Node};
 pub use link::{Inlet, Link, Routing};
 pub use setup::{Added, Setup};
 
-pub(crate) type Builder = Box<dyn Fn(&Node, Setup) -> Result<Added>>;
+/// Reads a component's options.
+type Builder = Box<dyn Fn(&Node) -> Result<Prepared, Mistake>>;
+/// Adds a component whose options have been read.
+pub(crate) type Prepared = Box<dyn FnOnce(Setup) -> Result<Added>>;
 
 /// Spouts and bolts by the names that follow `use:` in YAML.
 ///
@@ -33,7 +39,7 @@ pub struct Registry {
 
 impl Registry {
     /// Offers a spout. A key that the struct `O` does not have is refused.
-    pub fn spout<O: DeserializeOwned>(
+    pub fn spout<O: DeserializeOwned + 'static>(
         &mut self,
         name: &str,
         add: impl Fn(O, Setup) -> Result<Added> + 'static,
@@ -43,7 +49,7 @@ impl Registry {
     }
 
     /// Offers a bolt. A key that the struct `O` does not have is refused.
-    pub fn bolt<O: DeserializeOwned>(
+    pub fn bolt<O: DeserializeOwned + 'static>(
         &mut self,
         name: &str,
         add: impl Fn(O, Setup) -> Result<Added> + 'static,
@@ -53,6 +59,16 @@ impl Registry {
     }
 }
 
-fn builder<O: DeserializeOwned>(add: impl Fn(O, Setup) -> Result<Added> + 'static) -> Builder {
-    Box::new(move |options, setup| add(options.read()?, setup))
+fn builder<O: DeserializeOwned + 'static>(
+    add: impl Fn(O, Setup) -> Result<Added> + 'static,
+) -> Builder {
+    let add = Rc::new(add);
+    Box::new(move |options| {
+        let (add, options) = (add.clone(), options.read()?);
+        Ok(Box::new(move |setup| {
+            let added = add(options, setup)?;
+            added.fields.values().try_for_each(Fields::check)?;
+            Ok(added)
+        }))
+    })
 }

@@ -22,20 +22,8 @@ impl Node {
         })
     }
 
-    fn entries(&self) -> MapDeserializer<'_, impl Iterator<Item = (&Node, &Node)>, Mistake> {
-        let entries = if let Content::Map(entries) = &self.content { &entries[..] } else { &[] };
-        MapDeserializer::new(entries.iter().map(|(key, value)| (key, value)))
-    }
-
-    fn refuse_keys_beside(&self, known: &[&str]) -> Result<()> {
-        let Content::Map(entries) = &self.content else { return Ok(()) };
-        for (key, _) in entries {
-            let name = key.text().unwrap_or_default();
-            if !known.contains(&name) {
-                return Err(key.place.mistake(unknown("key", name, known)));
-            }
-        }
-        Ok(())
+    fn as_map(&self) -> MapDeserializer<'_, impl Iterator<Item = (&Node, &Node)>, Mistake> {
+        MapDeserializer::new(self.entries().unwrap_or_default().iter().map(|it| (&it.0, &it.1)))
     }
 }
 
@@ -82,7 +70,7 @@ impl<'de> Deserializer<'de> for &'de Node {
             Content::Plain(text) => guess(text, visitor),
             Content::Quoted(text) => visitor.visit_borrowed_str(text),
             Content::List(items) => SeqDeserializer::new(items.iter()).deserialize_any(visitor),
-            Content::Map(_) => self.entries().deserialize_any(visitor),
+            Content::Map(_) => self.as_map().deserialize_any(visitor),
         })
     }
 
@@ -110,7 +98,7 @@ impl<'de> Deserializer<'de> for &'de Node {
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.refuse_keys_beside(&[])?;
+        self.only_keys(&[])?;
         match self.content {
             Content::Map(_) => visitor.visit_unit(),
             _ => self.deserialize_any(visitor),
@@ -136,7 +124,7 @@ impl<'de> Deserializer<'de> for &'de Node {
                 Unexpected::Str(text)
             }
             Content::List(_) => Unexpected::Seq,
-            _ => return self.placed(self.entries().deserialize_any(visitor)),
+            _ => return self.placed(self.as_map().deserialize_any(visitor)),
         };
         self.placed(Err(de::Error::invalid_type(unexpected, &"a map")))
     }
@@ -147,7 +135,7 @@ impl<'de> Deserializer<'de> for &'de Node {
         keys: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        self.refuse_keys_beside(keys)?;
+        self.only_keys(keys)?;
         self.deserialize_map(visitor)
     }
 
@@ -165,7 +153,7 @@ impl<'de> Deserializer<'de> for &'de Node {
                 let variant = exact.or(variants.iter().find(is_meant)).map_or(name, |it| it);
                 visitor.visit_enum(variant.into_deserializer())
             }
-            None => visitor.visit_enum(MapAccessDeserializer::new(self.entries())),
+            None => visitor.visit_enum(MapAccessDeserializer::new(self.as_map())),
         })
     }
 

@@ -1,7 +1,7 @@
 use serde::Deserialize;
-use squall_dataplane::{Bolt, Input, Output, Result};
+use squall_dataplane::{Bolt, Input, Output, Result, ensure};
 
-use crate::{Added, Setup, Values};
+use crate::{Added, Fields, Setup, Values};
 
 /// Emits each word of a text field, anchored to its tuple. A value that is not text fails.
 #[derive(Clone)]
@@ -40,11 +40,14 @@ impl Bolt for Split {
 pub(super) struct Options {
     field: Option<String>,
     separator: Option<String>,
+    #[serde(rename = "as")]
+    names: Option<Fields>,
 }
 
 pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
-    let field = with.field.map_or(Ok(0), |name| setup.input_fields()?.index(&name))?;
+    let field = super::field_or_first(with.field.as_deref(), &setup)?;
+    ensure!(with.separator.as_deref() != Some(""), "the separator is empty");
     let split = Split { field, separator: with.separator };
-    setup.emits(["word"]);
+    setup.emits(super::renamed(["word"].into(), with.names)?);
     Ok(setup.bolt(move || split.clone()))
 }

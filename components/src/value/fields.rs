@@ -1,8 +1,9 @@
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use squall_dataplane::{Context, Result};
+use squall_dataplane::{Context, Result, bail};
 
 use crate::suggestion::unknown;
 
@@ -15,6 +16,12 @@ impl Fields {
     pub fn index(&self, name: &str) -> Result<usize> {
         let index = self.iter().position(|field| field == name);
         index.with_context(|| unknown("field", name, self.iter()))
+    }
+
+    pub(crate) fn check(&self) -> Result {
+        let mut seen = HashSet::new();
+        let twice = self.iter().find(|name| !seen.insert(*name));
+        twice.map_or(Ok(()), |name| bail!("two of its fields are named `{name}`"))
     }
 }
 

@@ -3,6 +3,7 @@
 use jiter::{Jiter, Peek};
 use squall_dataplane::{Result, bail, ensure};
 
+use super::packed::{LIST, MAP};
 use super::{Value, Values};
 
 /// How deeply lists and maps may be nested. Reading them takes stack for each level.
@@ -38,10 +39,15 @@ impl Values {
             Peek::True | Peek::False => self.push(parser.known_bool(next)?),
             Peek::Null => self.push(parser.known_null().map(|()| Value::Null)?),
             Peek::Array => {
-                let first = parser.known_array()?;
-                self.push_list(|list| list.push_items(parser, first, depth + 1))?;
+                let (first, start) = (parser.known_array()?, self.open(LIST));
+                self.push_items(parser, first, depth + 1)?;
+                self.close(start);
             }
-            Peek::Object => self.push_map(|map| map.push_entries(parser, depth + 1))?,
+            Peek::Object => {
+                let start = self.open(MAP);
+                self.push_entries(parser, depth + 1)?;
+                self.close(start);
+            }
             _ => self.push(number(str::from_utf8(parser.known_number_bytes(next)?)?)?),
         }
         Ok(())

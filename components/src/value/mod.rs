@@ -1,14 +1,18 @@
 //! Storm's tuple, a list of dynamic values, for YAML and for other languages.
 
+mod bridge;
+mod de;
 mod fields;
 mod json;
 mod packed;
+mod ser;
 mod values;
 
 use std::fmt::{self, Debug, Display};
 
 use squall_dataplane::{KeyPart, Result, anyhow, chain_list, chain_map};
 
+pub use bridge::{FromValues, ToValues};
 pub use fields::Fields;
 pub use values::{Values, ValuesRef};
 
@@ -108,7 +112,7 @@ fn chain_uncommon(value: Value, hash: u64) -> u64 {
         Value::Bool(boolean) => boolean.chain(hash),
         Value::BigInt(digits) => match digits.parse::<u128>() {
             Ok(integer) => integer.chain(hash),
-            Err(_) => digits.chain(hash),
+            Err(_) => (Value::Null, digits).chain(hash),
         },
         Value::Float(float) => float.chain(hash),
         Value::Bytes(bytes) => bytes.chain(hash),

@@ -68,14 +68,32 @@ impl Values {
 
     /// `fill` could clear or replace what it is given, so the items get a buffer of their own.
     fn nest<R>(&mut self, tag: u8, fill: impl FnOnce(&mut Self) -> R) -> R {
-        thread_local!(static SPARE: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
-        let mut items = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        let result = fill(&mut items);
-        let start = packed::open(tag, &mut self.bytes);
-        self.bytes.append(&mut items.bytes);
-        packed::close(start, &mut self.bytes);
-        SPARE.with_borrow_mut(|spare| spare.push(items));
+        self.with_spare(|this, items| {
+            let result = fill(items);
+            let start = this.open(tag);
+            this.bytes.extend_from_slice(&items.bytes);
+            this.close(start);
+            result
+        })
+    }
+
+    /// Lends an empty tuple, whose memory is used again and again.
+    pub(super) fn with_spare<R>(&mut self, work: impl FnOnce(&mut Self, &mut Self) -> R) -> R {
+        thread_local!(static SPARES: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
+        let mut spare = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
+        spare.clear();
+        let result = work(self, &mut spare);
+        SPARES.with_borrow_mut(|spares| spares.push(spare));
         result
+    }
+
+    /// Starts a list or a map. Until `close` gets what this returns, values may only be pushed.
+    pub(super) fn open(&mut self, tag: u8) -> usize {
+        packed::open(tag, &mut self.bytes)
+    }
+
+    pub(super) fn close(&mut self, start: usize) {
+        packed::close(start, &mut self.bytes);
     }
 }
 
@@ -155,6 +173,15 @@ impl<'a> ValuesRef<'a> {
             Form::Text(text) => (index == 0).then_some(Value::Text(text)),
             Form::Slice(values) => values.get(index).copied(),
             Form::Packed(mut values) => values.nth(index),
+        }
+    }
+
+    /// The value at `index`, if there is one and it is text. This is the quickest way to a text.
+    #[inline(always)]
+    pub fn text(self, index: usize) -> Option<&'a str> {
+        match self.0 {
+            Form::Text(text) if index == 0 => Some(text),
+            _ => self.get(index)?.as_str(),
         }
     }
 

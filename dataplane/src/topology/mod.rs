@@ -19,8 +19,8 @@ pub(crate) use grouping::AnyGrouping;
 pub use grouping::Grouping;
 pub(crate) use node::DEAD_LETTERS;
 pub use node::{BoltNode, Node, Side, SpoutNode, Stream};
-pub use plan::Plan;
 pub(crate) use plan::Planned;
+pub use plan::{Plan, check_name};
 
 use crate::task::{BoltTask, Role, SpoutTask};
 use crate::{Assignment, Bolt, Metrics, Result, Settings, Spout, Task, Worker, keys};

@@ -135,8 +135,9 @@ fn check(graph: &Graph) -> Result<u32> {
     Ok(depths.into_iter().flatten().fold(0, u32::max))
 }
 
-/// Names become parts of paths, in files and in ZooKeeper.
-fn check_name(name: &str) -> Result {
+/// Refuses what cannot name a topology or a component: names become parts of paths, in files and in
+/// ZooKeeper.
+pub fn check_name(name: &str) -> Result {
     let is_plain = |c: char| !c.is_control() && !matches!(c, '/' | '\\');
     ensure!(
         !matches!(name, "" | "." | "..") && !name.starts_with("__") && name.chars().all(is_plain),
