@@ -10,10 +10,17 @@
 //! # Ok::<(), squall_dataplane::Error>(())
 //! ```
 
+// Derived code names the library that users depend on.
+#[cfg(feature = "kafka")]
+extern crate squall_dataplane as squall;
+
 mod acked_prefix;
+mod async_bolt;
 mod file;
 mod format;
 mod iter;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod registry;
 mod saved_position;
 mod sink;
@@ -24,9 +31,14 @@ mod value;
 mod yaml;
 
 pub use acked_prefix::AckedPrefix;
+pub use async_bolt::{AsyncBolt, PerWorker};
 pub use file::{FileSink, FileSpout};
 pub use format::{Bytes, Csv, Decode, Encode, Json, Text};
 pub use iter::IterSpout;
+#[cfg(feature = "kafka")]
+pub use kafka::{
+    Decoded, Kafka, KafkaId, KafkaRecord, KafkaRecordRef, KafkaSink, KafkaSpout, Outgoing,
+};
 pub use registry::{Added, Inlet, Link, Mistakes, Registry, Routing, Setup};
 pub use saved_position::SavedPosition;
 pub use sink::Sink;
