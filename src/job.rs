@@ -7,9 +7,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::cluster::Request;
 use crate::flags::RunFlags;
 use crate::local::{self, Launch};
-use crate::{Result, Run, Topology};
+use crate::{Mistakes, Result, Run, Topology};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -19,7 +20,7 @@ const WRONG_USAGE: u8 = 2;
 /// same graph in each. The exit code is 0 if the run is done, 1 if it failed, 2 for wrong usage,
 /// and 3 if it is done but totals may be inexact.
 pub fn main<A: clap::Args>(build: impl FnOnce(A) -> Result<Topology>) -> ExitCode {
-    drive(build, |run| Ok(run.wait()?.exit_code()))
+    drive(build, wait)
 }
 
 /// Like [`main`], but hands the started run to `driver`, which is called in the first process only.
@@ -27,8 +28,36 @@ pub fn drive<A: clap::Args>(
     build: impl FnOnce(A) -> Result<Topology>,
     driver: impl FnOnce(Run) -> Result<ExitCode>,
 ) -> ExitCode {
+    start(std::env::args_os().collect(), build, driver)
+}
+
+/// Like [`main`], for a program that has other commands beside the job, which is `PROGRAM name ...`.
+/// `None` if this process is neither that command nor one of its workers.
+pub fn subcommand<A: clap::Args>(
+    name: &str,
+    build: impl FnOnce(A) -> Result<Topology>,
+) -> Option<ExitCode> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    if let Some(request) = crate::cluster::Request::of(&arguments) {
+    if Request::of(&arguments).is_none() {
+        let mut own = arguments.clone();
+        Launch::take_from(&mut own);
+        own.get(1).filter(|command| *command == name)?;
+        arguments.remove(arguments.len() - own.len() + 1);
+        arguments[0].push(format!(" {name}"));
+    }
+    Some(start(arguments, build, wait))
+}
+
+fn wait(run: Run) -> Result<ExitCode> {
+    Ok(run.wait()?.exit_code())
+}
+
+fn start<A: clap::Args>(
+    mut arguments: Vec<OsString>,
+    build: impl FnOnce(A) -> Result<Topology>,
+    driver: impl FnOnce(Run) -> Result<ExitCode>,
+) -> ExitCode {
+    if let Some(request) = Request::of(&arguments) {
         return request
             .serve(build)
             .map_or_else(|error| complain(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS);
@@ -49,6 +78,7 @@ pub fn drive<A: clap::Args>(
     let plan = match topology.map(Topology::plan) {
         Ok(Ok(plan)) => plan,
         Ok(Err(mistake)) => return complain(&mistake, WRONG_USAGE.into()),
+        Err(error) if error.is::<Mistakes>() => return complain(&error, WRONG_USAGE.into()),
         Err(error) => return complain(&error, ExitCode::FAILURE),
     };
     if flags.dry_run {

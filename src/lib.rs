@@ -33,13 +33,17 @@ mod cluster;
 mod flags;
 mod job;
 mod local;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 pub use clap;
 pub use squall_components::*;
 pub use squall_dataplane::*;
 
-pub use job::{drive, main};
+pub use job::{drive, main, subcommand};
 pub use local::{Outcome, Run};
+#[cfg(feature = "yaml")]
+pub use yaml::{Properties, YamlArgs};
 
 /// What nearly every job needs.
 pub mod prelude {

@@ -42,7 +42,7 @@ pub async fn describe(
     read.with_context(|| format!("cannot read {name}"))?;
     match platform_of(&header) {
         None => bail!(
-            "{name} is not an executable; submit the program that `cargo build --release` made"
+            "{name} is not an executable; submit a .yaml file, or the program that `cargo build --release` made"
         ),
         Some(other) if other != platform() => {
             bail!(

@@ -3,6 +3,7 @@
 mod dev_cluster;
 mod executable;
 mod lifecycle;
+mod new;
 mod output;
 mod reports;
 mod submit;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use squall::{Mistakes, Registry, YamlArgs};
 use squall_control::http::Cluster;
 use squall_control::settings::Settings;
 use squall_control::{credentials, nimbus, supervisor};
@@ -44,7 +46,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a job's executable on the cluster, until it is killed
+    /// Write a new project, which runs as it is
+    New(new::Options),
+    /// Run a topology in YAML, or streamparse's, on this machine
+    Run(YamlArgs),
+    /// Run such a topology, or a job's executable, on the cluster until it is killed
     Submit(submit::Options),
     /// List the topologies
     List(Format),
@@ -105,8 +111,14 @@ struct Named {
     name: String,
 }
 
+fn main() -> ExitCode {
+    // A job has its own flags, logging and threads.
+    squall::subcommand("run", |args: YamlArgs| args.load(&Registry::stock()))
+        .unwrap_or_else(command)
+}
+
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+async fn command() -> ExitCode {
     let cli = Cli::parse();
     let levels = Targets::new().with_target("squall", Level::INFO).with_default(Level::ERROR);
     let log = tracing_subscriber::fmt()
@@ -117,7 +129,7 @@ async fn main() -> ExitCode {
     match run(cli).await {
         Err(error) if !error.is::<output::Closed>() => {
             eprintln!("error: {}", output::printable(&format!("{error:#}")));
-            ExitCode::FAILURE
+            if error.is::<Mistakes>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
         _ => ExitCode::SUCCESS,
     }
@@ -139,9 +151,9 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
             .inspect(|settings| settings.notes.iter().for_each(|note| eprintln!("note: {note}")))
     };
     match command {
-        Command::Submit(options) => {
-            submit::run(&Cluster::new(&load(&[])?)?, options, &overrides).await
-        }
+        Command::New(options) => new::run(options),
+        Command::Run(_) => anyhow::bail!("`run` comes first, and its flags after it"),
+        Command::Submit(options) => submit::run(&config, &load(&[])?, options, &overrides).await,
         Command::List(format) => reports::list(&cluster()?, format).await,
         Command::Status { name: Some(name), format } => {
             reports::topology(&cluster()?, &name, format).await

@@ -1,23 +1,29 @@
 //! `squall submit`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use squall::{Properties, Registry};
 use squall_control::api::{Accepted, Submission};
 use squall_control::http::Cluster;
-use squall_control::launch::Question;
+use squall_control::launch::{Description, Question};
 use squall_control::nodes::{Digest, FORMAT, Job, platform};
-use squall_control::resources;
+use squall_control::resources::Packer;
+use squall_control::settings::Settings;
+use tempfile::NamedTempFile;
 
 use crate::output::print;
 use crate::{executable, lifecycle};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The job's executable
+    /// A YAML file, a streamparse project's topologies/NAME.py, or a job's executable
     job: PathBuf,
+    #[command(flatten)]
+    properties: Properties,
     /// Take over from the topology of the same name, which stays if this build cannot start
     #[arg(long)]
     replace: bool,
@@ -31,7 +37,7 @@ pub struct Options {
     /// slot's share]
     #[arg(long, value_name = "N")]
     cores: Option<usize>,
-    /// A folder to ship with the job, as its workers' current directory
+    /// A folder to ship with an executable, as its workers' current directory
     #[arg(long, value_name = "DIR")]
     resources: Option<PathBuf>,
     /// The longest to wait for the topology to run
@@ -42,32 +48,89 @@ pub struct Options {
     args: Vec<String>,
 }
 
+/// Where the workers of a topology in YAML find all that was read for it.
+const SOURCES: &str = ".squall/topology.json";
+
+/// What runs, and with which files.
+struct Program {
+    /// `None` for `squall` itself.
+    executable: Option<PathBuf>,
+    folder: Option<PathBuf>,
+    /// The serialized [`squall::Sources`] of a topology in YAML.
+    sources: Option<Vec<u8>>,
+}
+
+impl Program {
+    fn of(Options { job, properties, resources, args, .. }: &Options) -> Result<Self> {
+        let extension = job.extension().unwrap_or_default().to_ascii_lowercase();
+        if !["yaml", "yml", "json", "py"].iter().any(|it| extension == *it) {
+            ensure!(properties.is_empty(), "a job's own arguments, such as -D, go after `--`");
+            let executable = Some(job.clone());
+            return Ok(Self { executable, folder: resources.clone(), sources: None });
+        }
+        ensure!(
+            resources.is_none() && args.is_empty(),
+            "--resources and `--` are for executables; {} is shipped with its folder",
+            job.display()
+        );
+        let (_, sources) = properties.load(job, &Registry::stock())?;
+        let folder = Some(sources.folder().into());
+        Ok(Self { executable: None, folder, sources: Some(serde_json::to_vec(&sources)?) })
+    }
+
+    fn pack(&self, limit: u64, private: &[PathBuf]) -> Result<Option<NamedTempFile>> {
+        let Some(folder) = &self.folder else { return Ok(None) };
+        let archive = NamedTempFile::new()?;
+        let mut packer = Packer::new(archive.as_file(), limit, private);
+        packer.folder(folder)?;
+        self.sources.iter().try_for_each(|sources| packer.file(SOURCES, sources))?;
+        packer.finish().map(|()| Some(archive))
+    }
+
+    async fn describe(&self, question: &mut Question) -> Result<Description> {
+        let folder = self.folder.as_deref();
+        if let Some(executable) = &self.executable {
+            return executable::describe(executable, question, folder).await;
+        }
+        let mut sources = NamedTempFile::new()?;
+        sources.write_all(self.sources.as_deref().unwrap_or_default())?;
+        question.args = vec!["--sources".into(), sources.path().to_string_lossy().into()];
+        let description = executable::describe(&std::env::current_exe()?, question, folder).await;
+        question.args[1] = SOURCES.into();
+        description
+    }
+}
+
 pub async fn run(
-    cluster: &Cluster,
+    config: &Path,
+    settings: &Settings,
     options: Options,
     overrides: &[(String, serde_json::Value)],
 ) -> Result<()> {
-    let limit = cluster.upload_limit().await?;
-    let pack = |folder: &Path| {
-        let archive = tempfile::NamedTempFile::new()?;
-        resources::pack(folder, archive.as_file(), limit).map(|()| archive)
-    };
-    let archive = options.resources.as_deref().map(pack).transpose()?;
+    let program = Program::of(&options)?;
+    let cluster = &Cluster::new(settings)?;
+    // A dev cluster's directory is often inside the project.
+    let own = config.parent().filter(|folder| folder.join("zookeeper").exists());
+    let mut private = vec![settings.credentials_dir.clone(), settings.local_dir.clone()];
+    private.extend(own.map(PathBuf::from));
+    let archive = program.pack(cluster.upload_limit().await?, &private)?;
     let mut question =
         Question { args: options.args, settings: overrides.iter().cloned().collect() };
     question
         .settings
         .extend(options.workers.map(|workers| ("topology.workers".into(), workers.into())));
-    let description =
-        executable::describe(&options.job, &question, options.resources.as_deref()).await?;
+    let description = program.describe(&mut question).await?;
 
     let job = Job {
-        artifact: upload(cluster, &options.job, "the job").await?,
+        artifact: match &program.executable {
+            Some(executable) => Some(upload(cluster, executable, "the job").await?),
+            None => None,
+        },
         resources: match &archive {
             Some(archive) => Some(upload(cluster, archive.path(), "the resources").await?),
             None => None,
         },
-        platform: platform(),
+        platform: program.executable.map(|_| platform()),
         args: question.args,
         settings: description.settings,
         fingerprint: description.fingerprint,

@@ -160,7 +160,8 @@ impl Reader<'_> {
                 .to_vec(),
             false => vec![from.with_file_name("").join(file)],
         };
-        let file = tidy(self.sources.find(&candidates.iter().map(tidy).collect::<Vec<_>>()));
+        let candidates: Vec<_> = candidates.iter().map(|it| tidy(it)).collect();
+        let file = self.sources.find(&candidates).clone();
         if self.within.contains(&file) || self.seen.len() >= MAX_FILES {
             let message = format!(
                 "{} includes itself, or there are over {MAX_FILES} includes",
@@ -178,7 +179,7 @@ impl Reader<'_> {
 }
 
 /// The path without its `.` and `name/..` steps.
-fn tidy(path: &PathBuf) -> PathBuf {
+fn tidy(path: &Path) -> PathBuf {
     use std::path::Component::{CurDir, Normal, ParentDir};
     let mut tidy = PathBuf::new();
     for step in path.components() {

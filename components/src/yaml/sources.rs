@@ -1,14 +1,19 @@
 //! The texts and properties from which a topology is built.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use java_properties::PropertiesIter;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use squall_dataplane::{Context, Result, ensure};
 
+use crate::registry::document::{Mistake, Mistakes};
+use crate::suggestion::unknown;
+
+/// Changes with what is serialized.
+const FORMAT: u32 = 1;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// A YAML file, and the values of its `${placeholders}`.
@@ -17,12 +22,16 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 /// topology on another host, with paths relative to the working directory there.
 #[derive(Serialize, Deserialize)]
 pub struct Sources {
+    #[serde(deserialize_with = "known_format")]
+    format: u32,
     #[serde(skip)]
     folder: PathBuf,
     pub(super) main: PathBuf,
     /// By their paths from the folder.
     texts: BTreeMap<PathBuf, String>,
     used: BTreeMap<String, String>,
+    #[serde(skip)]
+    asked: BTreeSet<String>,
     #[serde(skip)]
     pub(super) properties: BTreeMap<String, String>,
 }
@@ -38,10 +47,12 @@ impl Sources {
         let path = path.as_ref();
         let main = PathBuf::from(path.file_name().unwrap_or_default());
         Self {
+            format: FORMAT,
             folder: path.parent().unwrap_or(path).into(),
             texts: [(main.clone(), yaml.into())].into(),
             main,
             used: BTreeMap::new(),
+            asked: BTreeSet::new(),
             properties: BTreeMap::new(),
         }
     }
@@ -66,12 +77,21 @@ impl Sources {
         if self.folder.as_os_str().is_empty() { Path::new(".") } else { &self.folder }
     }
 
-    /// Whether a load has asked for this property.
-    pub fn has_used(&self, name: &str) -> bool {
-        self.used.contains_key(name)
+    /// Refuses those of these properties that the last load had no placeholder for. With a
+    /// misspelt name, the topology would run on its default.
+    pub fn refuse_unused<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result {
+        let mut mistakes = Mistakes::default();
+        let asked = || self.asked.iter().filter(|name| !name.starts_with("ENV-"));
+        for name in names.into_iter().filter(|name| !self.asked.contains(*name)) {
+            let file = self.path(&self.main);
+            let message = format!("{}: {}", file.display(), unknown("placeholder", name, asked()));
+            mistakes.push(Mistake { place: None, message });
+        }
+        if mistakes.is_empty() { Ok(()) } else { Err(mistakes.into()) }
     }
 
     pub(super) fn property(&mut self, name: &str) -> Option<String> {
+        self.asked.insert(name.into());
         let given = self.used.get(name).or(self.properties.get(name)).cloned();
         let value = given.or_else(|| std::env::var(name.strip_prefix("ENV-")?).ok())?;
         self.used.insert(name.into(), value.clone());
@@ -105,4 +125,11 @@ fn read(path: &Path) -> Result<String> {
         Ok(text.trim_start_matches('\u{feff}').to_owned())
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn known_format<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    match u32::deserialize(from)? {
+        FORMAT => Ok(FORMAT),
+        _ => Err(de::Error::custom("the topology was submitted by another version of `squall`")),
+    }
 }

@@ -61,8 +61,9 @@ pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topol
     check_shape(&shape)?;
     let platforms: BTreeSet<_> =
         view.supervisors.values().map(|supervisor| &supervisor.platform).collect();
-    require(platforms.is_empty() || platforms.contains(&job.platform), || {
-        format!("the job is built for {}, and the supervisors run {platforms:?}", job.platform)
+    require(platforms.is_empty() || platforms.iter().any(|it| job.runs_on(it)), || {
+        let platform = job.platform.as_deref().unwrap_or_default();
+        format!("the job is built for {platform}, and the supervisors run {platforms:?}")
     })?;
 
     let replaces = match named(view, &name).collect::<Vec<_>>()[..] {
@@ -237,7 +238,10 @@ mod tests {
             (Submission { shape: shape(1, usize::MAX), ..good() }, "up to 65534 tasks"),
             (Submission { shape: shape(1, 5000), ..good() }, "up to 4000 tasks"),
             (
-                Submission { job: Job { platform: "linux-riscv64".into(), ..job() }, ..good() },
+                Submission {
+                    job: Job { platform: Some("linux-riscv64".into()), ..job() },
+                    ..good()
+                },
                 "built for linux-riscv64",
             ),
             (

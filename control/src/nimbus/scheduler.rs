@@ -29,7 +29,7 @@ type Spread = BTreeMap<String, usize>;
 
 impl Host<'_> {
     fn admits(&self, job: &Job) -> bool {
-        self.supervisor.platform == job.platform
+        job.runs_on(&self.supervisor.platform)
             && !self.free_ports.is_empty()
             && job.worker_cores.is_none_or(|cores| self.free_cores >= cores as isize)
     }
@@ -238,8 +238,9 @@ impl<'a> Room<'a> {
         let cores =
             job.worker_cores.map(|cores| format!(" with {cores} free cores")).unwrap_or_default();
         let hosts =
-            self.hosts.values().filter(|host| host.supervisor.platform == job.platform).count();
-        format!("{missing} more free {slots}{cores} (supervisors for {}: {hosts})", job.platform)
+            self.hosts.values().filter(|host| job.runs_on(&host.supervisor.platform)).count();
+        let platform = job.platform.as_deref().unwrap_or("any platform");
+        format!("{missing} more free {slots}{cores} (supervisors for {platform}: {hosts})")
     }
 }
 

@@ -142,12 +142,12 @@ pub struct Component {
 /// A program, and all that it needs to build the same graph again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// The executable.
-    pub artifact: Digest,
+    /// The executable; without one, each supervisor's own `squall`.
+    pub artifact: Option<Digest>,
     /// A tar archive that becomes the workers' current directory.
     pub resources: Option<Digest>,
     /// What the executable runs on, as [`platform`](super::platform) names it.
-    pub platform: String,
+    pub platform: Option<String>,
     /// The job's own arguments.
     pub args: Vec<String>,
     /// The topology's settings.
@@ -163,6 +163,11 @@ pub struct Job {
 impl Job {
     /// Every file that a host needs for it.
     pub fn artifacts(&self) -> impl Iterator<Item = &Digest> {
-        std::iter::once(&self.artifact).chain(&self.resources)
+        self.artifact.iter().chain(&self.resources)
+    }
+
+    /// Whether a host of this platform can run it.
+    pub fn runs_on(&self, platform: &str) -> bool {
+        self.platform.as_ref().is_none_or(|own| own == platform)
     }
 }

@@ -14,9 +14,9 @@ pub fn patience() -> Patience {
 
 pub fn job() -> Job {
     Job {
-        artifact: "0".repeat(64).try_into().unwrap(),
+        artifact: "0".repeat(64).try_into().ok(),
         resources: None,
-        platform: platform(),
+        platform: Some(platform()),
         args: Vec::new(),
         settings: BTreeMap::new(),
         fingerprint: String::new(),

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::reconcile::{Action, Reconciler, Wanted};
+use super::warden::OWN_EXECUTABLE;
 use super::workers::Workers;
 use super::{Host, Orders};
 use crate::http::Peer;
@@ -251,12 +252,11 @@ impl Keeper {
             beat_interval: self.host.settings.patience.beat_interval,
             launch_timeout: self.host.settings.patience.launch_timeout,
         };
-        self.workers.start(
-            id,
-            &self.host.artifacts.path(&duty.topology.job.artifact),
-            &launch,
-            &self.host.logs,
-        );
+        let executable = match &duty.topology.job.artifact {
+            Some(digest) => self.host.artifacts.path(digest),
+            None => OWN_EXECUTABLE.into(),
+        };
+        self.workers.start(id, &executable, &launch, &self.host.logs);
     }
 }
 

@@ -22,6 +22,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::logs::Log;
 use crate::process::{FAMILY_VARIABLE, adopt_orphans, end_with_parent, kill_children};
 
+/// This `squall`, even after an upgrade has replaced its file.
+pub(super) const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
 /// Names a file that somebody keeps locked. Workers end when that lock does.
 pub const LIFELINE_VARIABLE: &str = "SQUALL_LIFELINE";
 
@@ -51,7 +54,7 @@ impl Warden {
     /// Starts a warden, and returns it with its worker's pid.
     pub fn start(charge: &Charge) -> Result<(Self, Pid)> {
         // This path also holds once an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(OWN_EXECUTABLE);
         command.arg0("squall").arg("warden").process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn().context("cannot start its warden")?;
