@@ -71,6 +71,23 @@ fn none_stays_on_the_senders_executor() -> Result {
 }
 
 #[test]
+fn none_divides_an_executors_tasks_evenly_among_its_senders() -> Result {
+    for (senders, tasks, sizes_expected) in
+        [(2, 2, vec![6; 2]), (2, 4, vec![3; 4]), (2, 3, vec![4; 3])]
+    {
+        let mut topology = topology();
+        let numbers = topology.spout("numbers", || IterSpout::new(0..12_u64)).tasks(senders);
+        let shares = receivers(&mut topology, tasks, |bolt| bolt.none(&numbers));
+        Simulation::new(topology)?.run()?;
+        let shares = shares();
+        assert_eq!(sizes(&shares), sizes_expected);
+        let has_one_sender = |share: &Vec<u64>| share.iter().all(|n| n % 2 == share[0] % 2);
+        assert_eq!(shares.iter().all(has_one_sender), tasks % senders == 0);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_custom_grouping_chooses_any_number_of_tasks() {
     let by_bits: Wire = |bolt, numbers| {
         bolt.custom(numbers, |n, targets| {

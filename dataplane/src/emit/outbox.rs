@@ -12,12 +12,11 @@ use super::lane::Lane;
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
 use crate::post::{Envelope, Kind, Mailer, Packet, Receipt};
+use crate::worker::Distance;
 use crate::{Counters, Emit, Result, Task, TaskId, Tuple};
 
 /// A batch is full at this size, which stays in a core's cache while it is written and read.
 const BATCH_BYTES: usize = 32 << 10;
-/// A channel to another worker has to cover a round trip as well.
-const REMOTE_CAPACITY_FACTOR: usize = 4;
 
 pub(crate) struct Outbox {
     pub task: Task,
@@ -62,8 +61,15 @@ impl Outbox {
     }
 
     pub fn add_lane(&mut self, to: TaskId, input: u16) -> usize {
-        let factor = if self.task.shared().is_local(to) { 1 } else { REMOTE_CAPACITY_FACTOR };
-        self.lanes.push(Lane::new(to, input, factor * self.task.tuning().channel_bytes));
+        let bytes = self.task.tuning().channel_bytes;
+        let capacity = match self.task.shared().distance(self.task.id(), to) {
+            // The two take turns, so a longer queue would only push its own start out of the cache.
+            Distance::SameExecutor => bytes / 4,
+            Distance::SameWorker => bytes,
+            // It has to cover a round trip as well.
+            Distance::OtherWorker => bytes * 4,
+        };
+        self.lanes.push(Lane::new(to, input, capacity));
         self.lanes.len() - 1
     }
 
@@ -110,8 +116,7 @@ impl Outbox {
         let envelope = lane.envelope(Kind::Tuples, self.task.id());
         let body = lane.batch.seal();
         let (load, awaited) = lane.window.take(index, tuples, body.len());
-        let mut packet = self.mailer.pack(Envelope { awaited, ..envelope }, Some(load), body);
-        packet.posted = Some(self.task.now());
+        let packet = self.mailer.pack(Envelope { awaited, ..envelope }, Some(load), body);
         self.task.shared().post.post(packet);
 
         (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
@@ -128,12 +133,7 @@ impl Outbox {
         if let (Receipt::Sender(Some(load)), Some(waited)) = (packet.receipt, packet.waited) {
             let window = &mut self.lanes[load.lane].window;
             let was_full = window.is_full();
-            window.give_back(
-                load,
-                packet.envelope.awaited,
-                waited,
-                self.task.shared().plan.queue_time,
-            );
+            window.give_back(load, waited, self.task.shared().plan.queue_time);
             self.note_room(load.lane, was_full);
         }
         self.mailer.reuse(packet);

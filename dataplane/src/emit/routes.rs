@@ -69,24 +69,30 @@ impl<T: Tuple> Routes<T> {
         let first_lane = tasks.clone().map(|task| outbox.add_lane(task, input)).min().unwrap_or(0);
         let (sender, count) = (&outbox.task, tasks.len());
 
-        // Takes turns among the nearest tasks, and counts all within `near_enough` as equally near.
+        let distance = |task| sender.shared().distance(sender.id(), task);
+        // The nearest tasks, where all within `near_enough` count as equally near.
         let nearest = |near_enough| {
-            let distance = |task| sender.shared().distance(sender.id(), task).max(near_enough);
+            let distance = |task| distance(task).max(near_enough);
             let least = tasks.clone().map(distance).min();
             let all = tasks.clone().enumerate();
-            let among: Vec<_> =
-                all.filter(|it| Some(distance(it.1)) == least).map(|it| it.0).collect();
-            match among[..] {
-                [only] => Picker::One(only),
-                // Senders start at different tasks, so that the first few tuples spread too.
-                _ => Picker::InTurn { turn: sender.index() % among.len(), among },
-            }
+            all.filter(|it| Some(distance(it.1)) == least).map(|it| it.0).collect::<Vec<_>>()
+        };
+        let in_turn = |among: Vec<usize>| match among[..] {
+            [only] => Picker::One(only),
+            // Senders start at different tasks, so that the first few tuples spread too.
+            _ => Picker::InTurn { turn: sender.index() % among.len(), among },
         };
         use crate::worker::Distance::*;
         let picker = match grouping {
-            Grouping::Shuffle => nearest(OtherWorker),
-            Grouping::LocalOrShuffle => nearest(SameWorker),
-            Grouping::None => nearest(SameExecutor),
+            Grouping::Shuffle => in_turn(nearest(OtherWorker)),
+            Grouping::LocalOrShuffle => in_turn(nearest(SameWorker)),
+            Grouping::None if tasks.clone().any(|task| distance(task) == SameExecutor) => {
+                let rivals: Vec<_> =
+                    sender.peers().filter(|&peer| distance(peer) == SameExecutor).collect();
+                let rank = rivals.partition_point(|&peer| peer < sender.id());
+                in_turn(share(nearest(SameExecutor), rank, rivals.len()))
+            }
+            Grouping::None => in_turn(nearest(SameWorker)),
             Grouping::Global => Picker::One(0),
             Grouping::All => Picker::All,
             Grouping::Direct => Picker::Direct(tasks.clone()),
@@ -159,6 +165,14 @@ impl<T: Tuple> Route<T> {
             _ => outbox.fail("a stream with a direct grouping needs `to_task`"),
         }
     }
+}
+
+/// One sender's tasks, when several divide them evenly. Fewer channels carry fuller batches.
+fn share(tasks: Vec<usize>, rank: usize, senders: usize) -> Vec<usize> {
+    let common =
+        |parts: &usize| tasks.len().is_multiple_of(*parts) && senders.is_multiple_of(*parts);
+    let parts = (1..=senders).rfind(common).unwrap_or(1);
+    tasks.into_iter().skip(rank % parts).step_by(parts).collect()
 }
 
 /// Routes whose tuple type is hidden, for records that are kept as bytes.

@@ -1,14 +1,16 @@
 //! A channel's credit, which bounds its queue in bytes and in time.
 //!
 //! Behind a slow bolt, a queue that is small in bytes can outlast the message timeout. So a window
-//! of tuples starts small and follows the time that batches took from posting to execution. A bolt
-//! that holds tuples has executed them, and is not held back.
+//! of tuples starts small and follows the time that batches spend in the bolt's queue. A bolt that
+//! holds tuples has executed them, and is not held back.
 
 use std::time::Duration;
 
 use crate::post::Load;
 
 const FIRST_TUPLES: usize = 2;
+/// A window grows to so many times the backlog that it has seen pass in time.
+const GROWTH: usize = 8;
 const MOST_TUPLES: usize = 1 << 24;
 /// What a batch costs beyond its body.
 const PACKET_BYTES: usize = 128;
@@ -52,17 +54,15 @@ impl Window {
         (Load { lane, tuples, bytes, backlog: self.tuples }, awaited)
     }
 
-    pub fn give_back(&mut self, load: Load, awaited: bool, waited: Duration, allowed: Duration) {
+    pub fn give_back(&mut self, load: Load, waited: Duration, allowed: Duration) {
         self.tuples -= load.tuples;
         self.bytes -= load.bytes;
         // The backlog that would have taken just the allowed time.
         let fits = (load.backlog as f32 * allowed.div_duration_f32(waited)) as usize;
-        if waited > allowed {
-            self.most_tuples = fits.clamp(1, self.most_tuples);
-        } else if awaited {
-            let grown = (self.most_tuples + load.tuples).min(MOST_TUPLES);
-            self.most_tuples = fits.clamp(self.most_tuples, grown);
-        }
+        self.most_tuples = match waited > allowed {
+            true => fits.clamp(1, self.most_tuples),
+            false => fits.min(GROWTH * load.backlog).clamp(self.most_tuples, MOST_TUPLES),
+        };
         self.is_full &= self.is_over_half();
     }
 
@@ -87,8 +87,8 @@ mod tests {
                 queue.push_back(window.take(0, 1, 0));
                 backlog = queue.len();
             }
-            let (load, awaited) = queue.pop_front().unwrap();
-            window.give_back(load, awaited, each * load.backlog as u32, ALLOWED);
+            let (load, _) = queue.pop_front().unwrap();
+            window.give_back(load, each * load.backlog as u32, ALLOWED);
         }
         (window.tuples, window.bytes, window.is_full) = (0, 0, false);
         backlog
@@ -107,7 +107,7 @@ mod tests {
         let mut window = Window::new(10);
         let (load, awaited) = window.take(0, 1, 1 << 20);
         assert!(awaited && window.is_full());
-        window.give_back(load, awaited, Duration::ZERO, ALLOWED);
+        window.give_back(load, Duration::ZERO, ALLOWED);
         assert!(!window.is_full());
     }
 }

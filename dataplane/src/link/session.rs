@@ -151,14 +151,11 @@ impl Session {
             };
             self.give_back(packet, Duration::from_micros(waited_us.into()));
         }
-        let (post, now) = (&self.shared.post, self.shared.clock.now());
         for ((envelope, ticket), body) in manifest.packets.iter().zip(frames) {
             let envelope = crate::Tuple::owned(envelope);
             frame::check(&self.shared, self.peer, envelope, &body)?;
             let receipt = Receipt::Link { peer: self.peer, epoch: self.epoch, ticket };
-            let mut packet = self.mailer.unpack(envelope, receipt, body);
-            packet.posted = Some(now);
-            post.post(packet);
+            self.shared.post.post(self.mailer.unpack(envelope, receipt, body));
         }
         Ok(())
     }
@@ -172,10 +169,9 @@ impl Session {
     fn end_epoch(&mut self) {
         self.epoch += 1;
         self.manifest.credits.clear();
-        let now = self.shared.clock.now();
         for (_, packet) in mem::take(&mut self.sent) {
-            let waited = packet.age(now);
-            self.give_back(packet, waited);
+            // Just the time allowed, which leaves the sender's window as it is.
+            self.give_back(packet, self.shared.plan.queue_time);
         }
         // The peer sees the break for itself, but other workers' spouts would not.
         for task in

@@ -1,4 +1,4 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use squall_acker::Letter;
@@ -76,9 +76,7 @@ pub(crate) struct Packet {
     /// The body, unless it is shared with a ZeroMQ socket as `frame`.
     pub buffer: Vec<u8>,
     pub frame: Option<Bytes>,
-    /// When a batch was posted, or arrived in this worker.
-    pub posted: Option<Instant>,
-    /// Set on the way back: the time from arrival to the last tuple's execution.
+    /// Set on the way back: the time from entering the bolt's queue to the last tuple's end.
     pub waited: Option<Duration>,
 }
 
@@ -89,14 +87,13 @@ impl Packet {
             receipt: Receipt::Loose,
             buffer: Vec::new(),
             frame: None,
-            posted: None,
             waited: None,
         })
     }
 
     /// Readies a used packet for another trip.
     pub fn address(&mut self, envelope: Envelope, receipt: Receipt) {
-        (self.envelope, self.receipt, self.posted, self.waited) = (envelope, receipt, None, None);
+        (self.envelope, self.receipt, self.waited) = (envelope, receipt, None);
         self.buffer.clear();
     }
 
@@ -108,9 +105,5 @@ impl Packet {
     #[inline]
     pub fn anchors(&self) -> impl Iterator<Item = Anchor> {
         Anchor::list(self.body()).iter().map(Anchor::from_bytes)
-    }
-
-    pub fn age(&self, now: Instant) -> Duration {
-        self.posted.map_or(Duration::ZERO, |posted| now - posted)
     }
 }

@@ -31,7 +31,9 @@ pub(crate) struct BoltTask<B: Bolt> {
     bolt: Option<B>,
     out: Output<B::Out>,
     handlers: Vec<Arc<dyn Handler<B>>>,
-    queue: VecDeque<Letter<Packet>>,
+    /// Each packet, and when it was queued. The wait for the task's turn before that is not counted,
+    /// since no smaller window would shorten it.
+    queue: VecDeque<(Letter<Packet>, Instant)>,
     channels: Channels,
     /// How many tuples of the queue's first batch have been executed, and the run of the last.
     cursor: usize,
@@ -63,7 +65,7 @@ impl<B: Bolt> BoltTask<B> {
         }
     }
 
-    fn read_mail(&mut self) -> Result {
+    fn read_mail(&mut self, now: Instant) -> Result {
         let (post, outbox) = (&self.task.shared().post, &mut self.out.outbox);
         for packet in post.mailbox(self.task.id()).inbox.take() {
             match packet.envelope.kind {
@@ -72,9 +74,9 @@ impl<B: Bolt> BoltTask<B> {
                     let late = "input came after `finish`, because a spout's worker started anew";
                     ensure!(self.stage == Stage::Executing, late);
                     outbox.counters.queued += batch(&packet).len() as u64;
-                    self.queue.push_back(packet);
+                    self.queue.push_back((packet, now));
                 }
-                Kind::Drain | Kind::End => self.queue.push_back(packet),
+                Kind::Drain | Kind::End => self.queue.push_back((packet, now)),
                 kind => {
                     post.give_back(packet, Duration::ZERO);
                     if kind == Kind::Lost {
@@ -109,13 +111,13 @@ impl<B: Bolt> BoltTask<B> {
 
     /// Works on the first packet of the queue. Returns whether it got to its end.
     fn take_turn(&mut self, slice: &mut Slice) -> bool {
-        let envelope = self.queue[0].envelope;
+        let envelope = self.queue[0].0.envelope;
         if self.channels.note(envelope) && self.stage == Stage::Executing {
             self.call(B::drain);
         }
         let (Kind::Tuples, Some(bolt)) = (envelope.kind, &mut self.bolt) else { return true };
 
-        let (batch, desk) = (batch(&self.queue[0]), self.task.desk());
+        let (batch, desk) = (batch(&self.queue[0].0), self.task.desk());
         let runs = &mut self.out.outbox.runs;
         runs.current = if self.cursor == 0 { runs.load(&batch) } else { self.run };
         self.executing_from = Some(self.cursor);
@@ -134,7 +136,7 @@ impl<B: Bolt> BoltTask<B> {
         let Some(from) = self.executing_from.take() else { return 0 };
         let (outbox, executed) = (&mut self.out.outbox, self.cursor - from);
         self.run = outbox.runs.current;
-        outbox.runs.settle(batch(&self.queue[0]).continues_run(self.cursor), &mut outbox.reports);
+        outbox.runs.settle(batch(&self.queue[0].0).continues_run(self.cursor), &mut outbox.reports);
         outbox.runs.begin(UNTRACKED);
         outbox.counters.executed += executed as u64;
         outbox.counters.queued -= executed as u64;
@@ -174,7 +176,7 @@ impl<B: Bolt> Role for BoltTask<B> {
     }
 
     fn work(&mut self, slice: &mut Slice) -> Result<Step> {
-        self.read_mail()?;
+        self.read_mail(slice.began)?;
         if self.stage == Stage::Executing && self.out.has_room() {
             let is_due = self.out.wake_at.take_if(|time| *time <= slice.began).is_some();
             if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
@@ -185,14 +187,12 @@ impl<B: Bolt> Role for BoltTask<B> {
 
         while self.has_input() && self.out.has_room() {
             if self.take_turn(slice)
-                && let Some(packet) = self.queue.pop_front()
+                && let Some((packet, queued)) = self.queue.pop_front()
             {
                 if mem::take(&mut self.cursor) >= ACKS_WORTH_SENDING {
                     self.out.outbox.flush_acks();
                 }
-
-                let waited = packet.age(self.task.now());
-                self.task.shared().post.give_back(packet, waited);
+                self.task.shared().post.give_back(packet, self.task.now() - queued);
             }
             if slice.calls >= slice.quota || self.task.desk().is_paused() {
                 break;

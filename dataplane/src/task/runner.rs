@@ -10,7 +10,10 @@ use crate::{Backoff, Result, Task, anyhow, os};
 
 /// Long enough to spread a slice's fixed costs, short enough to keep neighbours responsive.
 const SLICE_TIME: Duration = Duration::from_micros(100);
-const MOST_CALLS: usize = 1 << 14;
+/// Those costs grow with a task's channels, since each may have a batch to take up or to send.
+const TIME_PER_CHANNEL: Duration = Duration::from_micros(8);
+const LONGEST_SLICE: Duration = Duration::from_millis(2);
+const MOST_CALLS: usize = 1 << 18;
 const REBUILD: Backoff = Backoff { first: Duration::from_millis(1), most: Duration::from_secs(1) };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +34,7 @@ pub(crate) struct Runner {
     desk: Arc<Desk>,
     role: Box<dyn Role>,
     state: State,
+    slice_time: Duration,
     quota: usize,
     most_calls: usize,
     panics_in_a_row: u32,
@@ -40,10 +44,12 @@ pub(crate) struct Runner {
 impl Runner {
     pub fn new(task: Task) -> Self {
         let (component, blocking) = (&task.planned().component, task.tuning().blocking);
+        let channels = task.shared().plan.channels_of(task.id());
         Self {
             desk: task.desk().clone(),
             role: (component.new_task)(task.clone()),
             state: State::New,
+            slice_time: (TIME_PER_CHANNEL * channels as u32).clamp(SLICE_TIME, LONGEST_SLICE),
             quota: 1,
             // What a spout has emitted must not sit in a batch while it waits for more.
             most_calls: if blocking && component.is_spout { 1 } else { MOST_CALLS },
@@ -146,9 +152,9 @@ impl Runner {
 
     /// Fits the number of calls to the time that they take, so that no call needs the clock.
     fn pace(&mut self, calls: usize, took: Duration) {
-        if calls > 0 && took > SLICE_TIME {
-            self.quota = ((calls as f32 * SLICE_TIME.div_duration_f32(took)) as usize).max(1);
-        } else if calls >= self.quota && 3 * took < 2 * SLICE_TIME {
+        if calls > 0 && took > self.slice_time {
+            self.quota = ((calls as f32 * self.slice_time.div_duration_f32(took)) as usize).max(1);
+        } else if calls >= self.quota && 3 * took < 2 * self.slice_time {
             self.quota = (self.quota + self.quota.div_ceil(2)).min(self.most_calls);
         }
     }

@@ -95,6 +95,13 @@ impl Plan {
         self.components[input.source].tasks.clone()
     }
 
+    /// How many channels lead to a task and from it.
+    pub(crate) fn channels_of(&self, task: TaskId) -> usize {
+        let inputs = self.component_of(task).component.inputs.iter();
+        let readers = self.readers_of(task).map(|(bolt, ..)| bolt.tasks.len());
+        inputs.map(|input| self.senders(input).len()).chain(readers).sum()
+    }
+
     /// Each bolt that reads from `task`, with the number of that input and its subscription.
     pub(crate) fn readers_of(
         &self,
