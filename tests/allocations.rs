@@ -8,6 +8,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use squall::prelude::*;
+use squall::{Assignment, Worker, keys};
 
 use common::wait_until;
 
@@ -73,14 +74,31 @@ fn topology() -> Topology {
     topology
 }
 
-#[test]
-fn tuples_flow_without_allocations() -> Result {
-    let worker = topology().start()?;
+fn wait_for_100_000_tuples_with_fewer_allocations_than(most: u64) {
     // Pools grow at first, and by a little whenever a thread is held up for longer than before.
     wait_until(|| {
         let (allocations, arrivals) = (ALLOCATIONS.load(Relaxed), ARRIVALS.load(Relaxed));
         wait_until(|| ARRIVALS.load(Relaxed) > arrivals + 100_000);
-        ALLOCATIONS.load(Relaxed) - allocations < 100
+        ALLOCATIONS.load(Relaxed) - allocations < most
     });
-    worker.stop().map(drop)
+}
+
+#[test]
+fn tuples_flow_without_allocations() -> Result {
+    let worker = topology().start()?;
+    wait_for_100_000_tuples_with_fewer_allocations_than(100);
+    worker.stop()?;
+
+    let folder = tempfile::tempdir()?;
+    let start = |worker| {
+        let mut topology = topology();
+        topology.set(keys::WORKERS, 2);
+        let plan = topology.plan()?;
+        let assignment = Assignment::local(&plan, worker, Some(folder.path().into()));
+        Worker::start(plan, assignment, drop)
+    };
+    let _workers = [start(0)?, start(1)?];
+    // ZeroMQ allocates for each message, which carries many tuples.
+    wait_for_100_000_tuples_with_fewer_allocations_than(10_000);
+    Ok(())
 }

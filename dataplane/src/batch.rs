@@ -172,6 +172,7 @@ impl<'a> Batch<'a> {
 
     pub fn has_final_output(&self) -> bool {
         self.anchors.iter().any(|anchor| Anchor::from_bytes(anchor).root == FINAL)
+            || self.further().any(|(_, anchor)| anchor.root == FINAL)
     }
 }
 
@@ -230,6 +231,14 @@ mod tests {
                 prop_assert!(str::from_utf8(word.as_bytes()).is_ok());
             }
         }
+    }
+
+    #[test]
+    fn output_of_finish_is_noticed_when_it_is_joined_with_a_record() {
+        let mut writer = BatchWriter::default();
+        writer.start_run(Anchor { root: Root(7), edges: 9 });
+        writer.add_to_run(Anchor { root: FINAL, edges: 10 });
+        assert!(Batch::parse(writer.seal()).unwrap().has_final_output());
     }
 
     #[test]

@@ -45,7 +45,7 @@ pub use squall_macros::Tuple;
 pub use api::*;
 pub use emit::{Emission, Held, Output, SpoutEmission, SpoutOutput, Targets};
 pub use link::{Gate, Guard, Network, Peer, Wire};
-pub use metrics::{Counters, Latency, Metrics, TaskMetrics};
+pub use metrics::{Counters, Inexact, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, keys};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
@@ -62,4 +62,9 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// Users' panics are caught and survived, so a poisoned lock is no reason to stop.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// "1 tuple", or "2 tuples".
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

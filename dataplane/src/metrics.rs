@@ -1,12 +1,13 @@
 //! What tasks have done. Counters are exact, and are published at the end of each slice.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::TaskId;
+use crate::{TaskId, counted};
 
 /// The metrics of a worker's tasks, or of several workers'.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -126,15 +127,15 @@ impl Metrics {
             Counters { restarts: 1.., .. } => Some("a task was rebuilt after a panic".into()),
             Counters { failed: 0, errors: 0, .. } => None,
             Counters { failed, errors, .. } => {
-                Some(format!("{} tuples failed", failed.max(errors)))
+                Some(format!("{} failed", counted(failed.max(errors), "tuple")))
             }
         }
     }
 
     /// The error of a stop that did not drain in time.
     pub fn not_drained(&self, deadline: Duration) -> String {
-        let (pending, key) = (self.total().pending, crate::keys::DRAIN_TIMEOUT);
-        format!("stopped unfinished after {deadline:?} ({key}), with {pending} records pending")
+        let (pending, key) = (counted(self.total().pending, "record"), crate::keys::DRAIN_TIMEOUT);
+        format!("stopped unfinished after {deadline:?} ({key}), with {pending} pending")
     }
 
     fn sum(&self, include: impl Fn(&TaskMetrics) -> bool) -> Counters {
@@ -143,6 +144,24 @@ impl Metrics {
         sum
     }
 }
+
+/// The error of an embedded run that is done, but whose totals may be wrong. It is what exit code 3
+/// is to a job, and [`replays_are_harmless`](crate::Topology::replays_are_harmless) waives both.
+#[derive(Debug)]
+pub struct Inexact {
+    /// See [`Metrics::doubt`].
+    pub doubt: String,
+    /// The final metrics.
+    pub metrics: Metrics,
+}
+
+impl Display for Inexact {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "totals may be inexact, because {}", self.doubt)
+    }
+}
+
+impl std::error::Error for Inexact {}
 
 /// An HdrHistogram of durations, exact to 1%.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use squall::{Inexact, Worker};
+
 use crate::kit::*;
 
 /// Holds every input until the drain, and then passes it on.
@@ -172,14 +174,14 @@ fn an_embedded_run_is_paused_resumed_measured_and_stopped() -> Result {
 fn a_stop_that_cannot_drain_fails_at_its_deadline_and_still_closes() -> Result {
     let mut topology = topology();
     topology.set(keys::DRAIN_TIMEOUT, 0.1);
-    let (numbers, calls) = numbers(&mut topology, 0..3, Next::Idle);
+    let (numbers, calls) = numbers(&mut topology, 0..1, Next::Idle);
     let (holder, handles) = holder(&mut topology, "holder");
     holder.shuffle(&numbers);
     let worker = topology.start()?;
-    wait_until(|| handles.len() == 3);
+    wait_until(|| handles.len() == 1);
     assert_eq!(
         worker.stop().unwrap_err().to_string(),
-        "stopped unfinished after 100ms (topology.drain.timeout.secs), with 3 records pending"
+        "stopped unfinished after 100ms (topology.drain.timeout.secs), with 1 record pending"
     );
     assert_eq!(calls.count("close"), 1);
     Ok(())
@@ -206,5 +208,41 @@ fn a_finite_input_that_is_stopped_early_is_partial() -> Result {
     run.advance(2 * MILLISECOND)?;
     run.end_input();
     assert!(run.run()?.total().partial);
+    Ok(())
+}
+
+#[test]
+fn no_bolt_finishes_once_the_run_has_failed() {
+    let mut topology = topology();
+    let (flood, _) = flood(&mut topology, 2);
+    let lossy = flood.flat_map("lossy", |n, out: &mut Output<u64>| {
+        ensure!(n == 0, "no");
+        out.emit(n);
+        Ok(())
+    });
+    let (total, calls) = probe(&mut topology, "total", |_, _| Ok(()));
+    total.shuffle(&lossy);
+    assert!(settled(topology).is_err());
+    assert_eq!(["execute 0", "finish", "cleanup"].map(|call| calls.count(call)), [1, 0, 1]);
+}
+
+#[test]
+fn an_embedded_run_with_a_replay_is_an_error_unless_that_is_declared_harmless() -> Result {
+    for end in [Worker::wait, Worker::stop] {
+        let run = |is_harmless| {
+            let (mut topology, mut has_failed) = (topology(), false);
+            topology.set(keys::REPLAYS_HARMLESS, is_harmless);
+            numbers(&mut topology, 0..1, Next::End).0.sink("sink", move |_| {
+                ensure!(std::mem::replace(&mut has_failed, true), "not yet");
+                Ok(())
+            });
+            let worker = topology.start()?;
+            wait_until(|| worker.is_over());
+            end(worker)
+        };
+        let inexact: Inexact = run(false).unwrap_err().downcast()?;
+        assert_eq!(inexact.to_string(), "totals may be inexact, because 1 tuple failed");
+        assert_eq!((inexact.metrics.total().acked, run(true)?.total().failed), (1, 1));
+    }
     Ok(())
 }

@@ -232,3 +232,36 @@ fn a_bolt_that_pauses_its_input_gets_none_until_it_is_woken_and_resumes() -> Res
     assert_eq!(calls.take(), ["wake", "execute 1"]);
     Ok(())
 }
+
+#[test]
+fn a_leaked_emission_changes_neither_what_is_anchored_nor_what_is_acked() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..100, Next::Idle);
+    let leaky = numbers.flat_map("leaky", |n, out: &mut Output<u64>| {
+        std::mem::forget(out.unanchored());
+        out.emit(n);
+        Ok(())
+    });
+    let (holder, handles) = holder(&mut topology, "holder");
+    holder.shuffle(&leaky);
+    let mut run = settled(topology)?;
+    assert_eq!((handles.len(), run.metrics().total().acked), (100, 0));
+    handles.take().into_iter().for_each(Held::ack);
+    run.settle()?;
+    assert_eq!((run.metrics().total().acked, run.metrics().doubt()), (100, None));
+    Ok(())
+}
+
+#[test]
+fn a_panic_inside_an_unanchored_emit_fails_the_input() -> Result {
+    let mut topology = topology();
+    let (numbers, calls) = numbers(&mut topology, 0..1, Next::Idle);
+    let loose = numbers.flat_map("loose", |n, out: &mut Output<u64>| {
+        out.unanchored().emit(n);
+        Ok(())
+    });
+    probe(&mut topology, "bolt", |_, _| Ok(())).0.custom(&loose, |_, _| panic!("on purpose"));
+    settled(topology)?;
+    assert_eq!((calls.count("fail 0: loose: panicked: on purpose"), calls.count("ack 0")), (1, 0));
+    Ok(())
+}

@@ -112,3 +112,11 @@ fn an_embedded_run_refuses_several_workers() {
     numbers(topology.set(keys::WORKERS, 2), 0..1, Next::End).0.tasks(2);
     assert_has(&topology.run().unwrap_err().to_string(), "an embedded run has one worker");
 }
+
+#[test]
+fn dead_letters_cannot_be_read_as_another_type() {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..1, Next::End);
+    numbers.side(Side::<char>::new("__dead_letters")).sink("sink", |_| Ok(()));
+    assert_has(&error_of(topology), "the dead letters of `source` are read as char");
+}

@@ -230,3 +230,37 @@ fn a_task_knows_its_place_its_peers_and_its_settings() -> Result {
     assert_eq!(sorted(places.take()), [(4, 0, red(), Some(2)), (5, 1, red(), Some(2))]);
     Ok(())
 }
+
+#[test]
+fn a_record_of_another_type_than_its_stream_is_read_as_fails_the_run_unacked() {
+    let mut topology = topology();
+    let (source, calls) = source(&mut topology, |out| {
+        out.side(Side::<u8>::new("odd")).emit(1, 1);
+        Ok(Next::End)
+    });
+    source.side(Side::<String>::new("odd")).sink("sink", |_| Ok(()));
+    let error = settled(topology).map(drop).unwrap_err();
+    assert_eq!(error.to_string(), "`source`: the stream `odd` is not read as u8");
+    assert_eq!(calls.count("ack 1"), 0);
+}
+
+#[test]
+fn a_simulation_gives_up_on_a_spout_that_always_has_more() -> Result {
+    struct Tireless;
+
+    impl Spout for Tireless {
+        type Out = ();
+        type Id = ();
+
+        fn next(&mut self, _: &mut SpoutOutput<Self>) -> Result<Next> {
+            Ok(Next::More)
+        }
+    }
+
+    let mut topology = topology();
+    topology.spout("source", || Tireless);
+    let mut run = Simulation::new(topology)?;
+    assert_has(&run.settle().unwrap_err().to_string(), "for an endless spout, use `advance`");
+    assert_has(&run.run().unwrap_err().to_string(), "for an endless spout, use `advance`");
+    Ok(())
+}

@@ -85,7 +85,10 @@ fn losing_a_worker_with_the_output_of_finish_fails_the_run() {
     let mut job = Job::start("--workers 2 obey");
     job.tell("linger").end_input().wait_for_line("lingering");
     job.worker(0, 0).signal(SIGKILL);
-    assert_has(&job.exits(1).err(), "a worker was lost with the output of `finish` on its way");
+    assert_has(
+        &job.exits(1).err(),
+        "error: a worker was lost with the output of `finish` on its way",
+    );
 }
 
 #[test]

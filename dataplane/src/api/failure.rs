@@ -1,6 +1,6 @@
 use std::fmt::{self, Display};
 
-use crate::{Result, Tuple, tuple};
+use crate::{Result, Tuple, counted, tuple};
 
 /// Why a tuple failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,10 @@ impl Display for DeadLetter {
         let Self { origin, text, error, tries, .. } = self;
         match tries {
             0 => write!(f, "{origin}: {error}: {text}"),
-            _ => write!(f, "{origin}: the record {text} failed {tries} times: {error}"),
+            _ => {
+                let tries = counted((*tries).into(), "time");
+                write!(f, "{origin}: the record {text} failed {tries}: {error}")
+            }
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Instant;
 use std::{iter, mem};
 
-use anyhow::ensure;
 use rkyv::ser::allocator::Arena;
 use squall_acker::Letter;
 
@@ -13,7 +12,7 @@ use super::reports::Reports;
 use super::runs::{RunId, Runs};
 use crate::post::{Envelope, Kind, Mailer, Packet, Receipt};
 use crate::worker::Distance;
-use crate::{Counters, Emit, Result, Task, TaskId, Tuple};
+use crate::{Counters, Emit, Task, TaskId, Tuple, anyhow};
 
 /// A batch is full at this size, which stays in a core's cache while it is written and read.
 const BATCH_BYTES: usize = 32 << 10;
@@ -189,14 +188,15 @@ impl Outbox {
     }
 
     /// What was on a broken link is gone: markers are sent again, and `finish` cannot be.
-    pub fn link_lost(&mut self) -> Result {
-        let is_lost = self.task.shared().has_final_output();
-        ensure!(!is_lost, "a worker was lost with the output of `finish` on its way");
+    pub fn link_lost(&mut self) {
+        if self.task.shared().has_final_output() {
+            let error = anyhow!("a worker was lost with the output of `finish` on its way");
+            return self.task.shared().fail(error);
+        }
         self.counters.broken_links += 1;
         self.marker = None;
         let remote = self.lanes.iter_mut().filter(|lane| !self.task.shared().is_local(lane.to));
         remote.for_each(|lane| lane.marker = None);
-        Ok(())
     }
 
     /// Fails the current run. An edge that nobody has keeps its trees from ever completing.

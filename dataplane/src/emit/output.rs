@@ -2,6 +2,7 @@ use std::any::{Any, type_name};
 use std::fmt::Display;
 use std::time::Instant;
 
+use super::runs::Runs;
 use super::{AnyRoutes, Held, Outbox, Routes, RunId};
 use crate::{Emit, Side, Task, TaskId, Tuple};
 
@@ -57,12 +58,11 @@ impl<T: Tuple> Output<T> {
         let routes = self.side_index(side.name).and_then(|index| {
             let routes = (self.sides[index].1.as_mut() as &mut dyn Any).downcast_mut();
             if routes.is_none() {
-                let (name, emitted) = (side.name, type_name::<U>());
-                self.outbox.fail(&format!("the stream `{name}` is not read as {emitted}"));
+                self.outbox.fail(&misread(side));
             }
             routes
         });
-        Emission { routes, outbox: &mut self.outbox, task: None, outer: None }
+        Emission { routes, outbox: &mut self.outbox, task: None, detour: None }
     }
 
     /// See [`Emission::to_task`].
@@ -142,12 +142,21 @@ impl<T: Tuple> Output<T> {
     }
 
     fn emission(&mut self) -> Emission<'_, T> {
-        Emission { routes: Some(&mut self.main), outbox: &mut self.outbox, task: None, outer: None }
+        Emission {
+            routes: Some(&mut self.main),
+            outbox: &mut self.outbox,
+            task: None,
+            detour: None,
+        }
     }
 
     pub(super) fn side_index(&self, name: &str) -> Option<usize> {
         self.sides.iter().position(|(other, _)| *other == name)
     }
+}
+
+pub(super) fn misread<U>(side: Side<U>) -> String {
+    format!("the stream `{}` is not read as {}", side.name, type_name::<U>())
 }
 
 /// An emit with options, which can be combined.
@@ -157,8 +166,20 @@ pub struct Emission<'a, T: Tuple> {
     pub(super) routes: Option<&'a mut Routes<T>>,
     pub(super) outbox: &'a mut Outbox,
     pub(super) task: Option<TaskId>,
-    /// The input's run, while another takes its place.
-    outer: Option<RunId>,
+    detour: Option<Detour>,
+}
+
+/// A run that takes the place of the input's. It is current only inside `emit`, so that an emission
+/// which is leaked cannot have the wrong runs acked.
+struct Detour {
+    own: RunId,
+    input: RunId,
+}
+
+impl Detour {
+    fn open(runs: &mut Runs) -> Self {
+        Self { own: runs.open(), input: runs.current }
+    }
 }
 
 impl<T: Tuple> Emission<'_, T> {
@@ -169,32 +190,37 @@ impl<T: Tuple> Emission<'_, T> {
     }
 
     /// Anchors to held tuples instead of the input. A failure downstream fails all of them.
-    pub fn anchored_to<'h>(self, parents: impl IntoIterator<Item = &'h Held>) -> Self {
-        let this = self.unanchored();
+    pub fn anchored_to<'h>(mut self, parents: impl IntoIterator<Item = &'h Held>) -> Self {
+        let runs = &mut self.outbox.runs;
+        let detour = self.detour.get_or_insert_with(|| Detour::open(runs));
         for parent in parents {
-            parent.anchors().iter_mut().for_each(|anchor| this.outbox.runs.adopt(anchor));
+            parent.anchors().iter_mut().for_each(|anchor| runs.adopt(&mut detour.own, anchor));
         }
-        this
+        self
     }
 
     /// Leaves the tuple out of any tree: nobody waits for it, and it is not replayed.
-    pub fn unanchored(mut self) -> Self {
-        self.outer.get_or_insert_with(|| self.outbox.runs.enter());
-        self
+    pub fn unanchored(self) -> Self {
+        self.anchored_to([])
     }
 
     /// Emits a tuple. It can be called again for more.
     pub fn emit(&mut self, value: impl Emit<T>) {
         if let Some(routes) = &mut self.routes {
+            let input = self.outbox.runs.current;
+            self.outbox.runs.current = self.detour.as_ref().map_or(input, |detour| detour.own);
             routes.send(self.outbox, &value, self.task);
+            self.outbox.runs.current = input;
         }
     }
 }
 
 impl<T: Tuple> Drop for Emission<'_, T> {
     fn drop(&mut self) {
-        if let Some(outer) = self.outer.take() {
-            self.outbox.runs.leave(outer, &mut self.outbox.reports);
+        if let Some(Detour { own, input }) = self.detour {
+            // A panic may have cut `emit` short.
+            self.outbox.runs.current = input;
+            self.outbox.runs.close(own, &mut self.outbox.reports);
         }
     }
 }

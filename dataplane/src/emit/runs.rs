@@ -5,7 +5,7 @@
 //! addition, and a whole batch is acked by one copy.
 //!
 //! ```text
-//! | 0: outside `execute` | 1..: the batch being executed | perhaps one that `enter` added |
+//! | 0: outside `execute` | 1..: the batch being executed | any that `open` added |
 //! ```
 
 use std::ops::Range;
@@ -77,27 +77,27 @@ impl Runs {
         self.report(runs, reports);
     }
 
-    /// Starts a run of no tree inside the current one, whose id it returns.
-    pub fn enter(&mut self) -> RunId {
-        let inner = self.new_id(self.anchors.len());
+    /// Adds a run of no tree beside the current one.
+    pub fn open(&mut self) -> RunId {
         self.anchors.push(Anchor { root: UNTRACKED, edges: 0 }.to_bytes());
-        std::mem::replace(&mut self.current, inner)
+        self.new_id(self.anchors.len() - 1)
     }
 
-    /// Makes the run that was entered a child of `parent`. Since that run is acked by itself, the
-    /// parent may be acked before or after it, from any thread.
-    pub fn adopt(&mut self, parent: &mut Anchor) {
-        let (run, child) = (self.current.index(), branch(parent, &mut self.rng));
-        if self.first().root == UNTRACKED {
+    /// Makes the run that was opened last a child of `parent`. Since that run is acked by itself,
+    /// the parent may be acked before or after it, from any thread.
+    pub fn adopt(&mut self, opened: &mut RunId, parent: &mut Anchor) {
+        let (run, child) = (opened.index(), branch(parent, &mut self.rng));
+        if Anchor::from_bytes(&self.anchors[run]).root == UNTRACKED {
             self.anchors[run] = child.to_bytes();
         } else if child.root != UNTRACKED {
             self.further.push((run, child));
         }
-        self.current = self.new_id(run);
+        *opened = self.new_id(run);
     }
 
-    pub fn leave(&mut self, outer: RunId, reports: &mut Reports) {
-        let run = std::mem::replace(&mut self.current, outer).index();
+    /// Acks and removes the run that was opened last.
+    pub fn close(&mut self, opened: RunId, reports: &mut Reports) {
+        let run = opened.index();
         self.report(run..run + 1, reports);
         self.anchors.truncate(run);
         self.further.truncate(self.further_of(run..run + 1).start);

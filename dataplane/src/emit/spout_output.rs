@@ -3,10 +3,11 @@ use std::mem;
 use std::time::Instant;
 
 use super::ledger::{Ledger, Record};
+use super::output::misread;
 use super::{AnyRoutes, Emission, Outbox, Output, Routes};
 use crate::batch::UNTRACKED;
 use crate::topology::DEAD_LETTERS;
-use crate::{Emit, Side, Spout, Task, TaskId, Tuple};
+use crate::{Emit, Side, Spout, Task, TaskId, Tuple, anyhow};
 
 /// Input that a spout could not make a tuple of.
 pub(crate) struct Rejected<Id> {
@@ -50,6 +51,10 @@ impl<S: Spout> SpoutOutput<S> {
     pub fn side<U: Tuple>(&mut self, side: Side<U>) -> SpoutEmission<'_, S, U> {
         let index = self.untracked().side_index(side.name).map(|index| index as u16);
         let emission = self.output.side(side);
+        if index.is_some() && emission.routes.is_none() {
+            // The record could be neither delivered nor replayed.
+            emission.outbox.task.abort(anyhow!(misread(side)));
+        }
         SpoutEmission { emission, side: index, ledger: &mut self.ledger, acking: self.acking }
     }
 
@@ -181,6 +186,8 @@ impl<S: Spout, T: Tuple> SpoutEmission<'_, S, T> {
             Some(routes) if self.acking => {
                 track(self.ledger, outbox, routes, (self.side, *task), id, value);
             }
+            // It is read as another type, and an ack would have the source forget it.
+            None if self.side.is_some() => {}
             _ => {
                 self.emission.emit(value);
                 self.ledger.completed.push(id);

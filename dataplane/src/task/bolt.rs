@@ -80,7 +80,7 @@ impl<B: Bolt> BoltTask<B> {
                 kind => {
                     post.give_back(packet, Duration::ZERO);
                     if kind == Kind::Lost {
-                        outbox.link_lost()?;
+                        outbox.link_lost();
                     }
                 }
             }
@@ -203,6 +203,8 @@ impl<B: Bolt> Role for BoltTask<B> {
             && self.channels.have_ended()
             && self.out.outbox.restart.is_none();
         if may_finish && self.stage != Stage::Done && self.out.has_room() {
+            // A run that has failed must not go on to present its totals.
+            self.task.shared().outcome()?;
             self.finish()?;
         }
         if self.stage == Stage::Done {

@@ -37,6 +37,8 @@ pub(crate) struct Runner {
     slice_time: Duration,
     quota: usize,
     most_calls: usize,
+    /// How many calls its last slice made.
+    pub calls: usize,
     panics_in_a_row: u32,
     meter: BlockingMeter,
 }
@@ -53,6 +55,7 @@ impl Runner {
             quota: 1,
             // What a spout has emitted must not sit in a batch while it waits for more.
             most_calls: if blocking && component.is_spout { 1 } else { MOST_CALLS },
+            calls: 0,
             panics_in_a_row: 0,
             meter: BlockingMeter::new(blocking),
             task,
@@ -84,6 +87,7 @@ impl Runner {
 
         *now = self.task.now();
         let took = *now - slice.began;
+        self.calls = slice.calls;
         self.pace(slice.calls, took);
         self.meter.after(usage, slice.calls, took, *now);
         self.desk.end_slice(self.role.outbox(), took, *now);

@@ -11,7 +11,7 @@ use super::{Role, Slice, Step};
 use crate::emit::{Outbox, Record};
 use crate::post::{FailureReport, Kind, Packet};
 use crate::worker::Phase;
-use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, tuple};
+use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, counted, tuple};
 
 /// Leaves room in the table for what one call of `next` emits.
 const MOST_PENDING: usize = Table::CAPACITY / 4 * 3;
@@ -72,7 +72,7 @@ impl<S: Spout> SpoutTask<S> {
             Kind::Lost => {
                 let roots: Vec<_> = ledger.time_left().map(|(root, _)| root).collect();
                 roots.into_iter().for_each(|root| self.fail(root, Failure::WorkerLost));
-                self.outbox().link_lost()?;
+                self.outbox().link_lost();
             }
             Kind::Tuples | Kind::Drain | Kind::End => {}
         }
@@ -261,7 +261,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         // A finite input that starts over after each panic would never end.
         let restarts = self.outbox().counters.restarts;
         let is_looping = self.is_finite && restarts >= self.task.tuning().max_tries.into();
-        ensure!(!is_looping, "it was rebuilt {restarts} times, and then {panic}");
+        ensure!(!is_looping, "it was rebuilt {}, and then {panic}", counted(restarts, "time"));
 
         self.outbox().fail(panic);
         self.outbox().counters.active = false;

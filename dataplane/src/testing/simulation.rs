@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use crossbeam_utils::sync::Parker;
 
 use crate::executor::Executor;
@@ -11,6 +11,10 @@ use crate::{Assignment, Cores, Metrics, Result, Topology, lock};
 /// What each slice takes on the simulated clock, so that time passes even for a tireless spout.
 const SLICE: Duration = Duration::from_micros(100);
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+/// The work after which `run` and `settle` take a spout to be endless, in calls of components.
+const MOST_CALLS: usize = 10_000_000;
+/// The calls that a slice counts as at least.
+const SLICE_CALLS: usize = 10;
 
 /// A topology on the real engine, but on the calling thread. Whenever no task has work, the clock
 /// jumps to the next tick, timeout or replay.
@@ -18,6 +22,8 @@ pub struct Simulation {
     shared: Arc<Shared>,
     executor: Arc<Executor>,
     clock: Arc<Mutex<Instant>>,
+    /// The work done so far.
+    calls: usize,
 }
 
 impl Simulation {
@@ -42,12 +48,19 @@ impl Simulation {
             Box::new(drop),
             no_watchdog,
         )?;
-        Ok(Self { shared, executor: executors.remove(0), clock })
+        Ok(Self { shared, executor: executors.remove(0), clock, calls: 0 })
     }
 
-    /// Runs until the input has ended and every bolt has finished, for a simulated day at most.
+    /// Runs until the input has ended and every bolt has finished. It gives up after a simulated
+    /// day or ten million calls.
+    ///
+    /// Replays are no error here, as they are for a real run: see [`Metrics::doubt`].
     pub fn run(mut self) -> Result<Metrics> {
-        self.advance(PATIENCE)?;
+        let (until, calls) = (self.now() + PATIENCE, self.calls);
+        while self.step_towards(until) {
+            self.check_work_since(calls)?;
+        }
+        self.shared.outcome()?;
         ensure!(self.is_over(), "the input has not ended after a simulated day");
         Ok(self.metrics())
     }
@@ -55,18 +68,17 @@ impl Simulation {
     /// Runs for a time, or until the run is over.
     pub fn advance(&mut self, time: Duration) -> Result {
         let until = self.now() + time;
-        while self.now() < until && !self.is_over() {
-            if !self.run_slice() {
-                let timer = lock(&self.executor.agenda).earliest_timer();
-                *lock(&self.clock) = timer.map_or(until, |timer| timer.min(until));
-            }
-        }
+        while self.step_towards(until) {}
         self.shared.outcome()
     }
 
-    /// Runs until no task has work, without waiting for any timer.
+    /// Runs until no task has work, without waiting for any timer. It gives up after ten million
+    /// calls.
     pub fn settle(&mut self) -> Result {
-        while self.run_slice() {}
+        let calls = self.calls;
+        while self.run_slice() {
+            self.check_work_since(calls)?;
+        }
         self.shared.outcome()
     }
 
@@ -94,11 +106,31 @@ impl Simulation {
         self.shared.wait_for(Milestone::Finished, Some(Duration::ZERO))
     }
 
+    /// Runs a slice, or else moves the clock. Returns false once the time or the run is over.
+    fn step_towards(&mut self, until: Instant) -> bool {
+        let goes_on = self.now() < until && !self.is_over();
+        if goes_on && !self.run_slice() {
+            let timer = lock(&self.executor.agenda).earliest_timer();
+            *lock(&self.clock) = timer.map_or(until, |timer| timer.min(until));
+        }
+        goes_on
+    }
+
+    fn check_work_since(&self, calls: usize) -> Result {
+        if self.calls - calls <= MOST_CALLS {
+            return Ok(());
+        }
+        self.shared.outcome()?;
+        bail!("there is still work after {MOST_CALLS} calls; for an endless spout, use `advance`")
+    }
+
     fn run_slice(&mut self) -> bool {
         let (mut agenda, mut now) = (lock(&self.executor.agenda), self.now());
         agenda.serve_io(now);
         let Some(slot) = agenda.next_task(now) else { return false };
-        agenda.note(slot, lock(&self.executor.seats[slot].1).runner.run(&mut now));
+        let runner = &mut lock(&self.executor.seats[slot].1).runner;
+        agenda.note(slot, runner.run(&mut now));
+        self.calls += runner.calls.max(SLICE_CALLS);
         *lock(&self.clock) += SLICE;
         true
     }

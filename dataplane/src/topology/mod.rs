@@ -93,7 +93,7 @@ impl Topology {
     }
 
     /// Declares that results stay right when tuples fail or come twice, or tasks lose their memory.
-    /// Without this, a run in which that happened says so and exits with 3.
+    /// Without this, a run in which that happened exits with 3, or returns an [`Inexact`](crate::Inexact).
     pub fn replays_are_harmless(&mut self) -> &mut Self {
         self.set(keys::REPLAYS_HARMLESS, true)
     }
@@ -129,7 +129,7 @@ impl Topology {
         Worker::start(plan, assignment, drop)
     }
 
-    /// Runs the topology inside this process until its input ends.
+    /// Runs the topology inside this process until its input ends. See [`Worker::wait`].
     pub fn run(self) -> Result<Metrics> {
         self.start()?.wait()
     }

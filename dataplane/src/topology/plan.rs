@@ -1,13 +1,14 @@
 //! A topology that has been checked, with its tasks numbered.
 
+use std::any::TypeId;
 use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use super::{Component, Graph, Subscription};
+use super::{Component, DEAD_LETTERS, Graph, Subscription};
 use crate::settings::Tuning;
-use crate::{KEY_GROUPS, Result, Settings, TaskId};
+use crate::{DeadLetter, KEY_GROUPS, Result, Settings, TaskId};
 
 /// However generous the message timeout, no tuple should wait longer than this in one queue.
 const LONGEST_QUEUE_TIME: Duration = Duration::from_millis(100);
@@ -165,6 +166,11 @@ fn check_streams(components: &[Component]) -> Result {
         ensure!(
             one_type == other_type,
             "the stream `{side}` of `{source}` is read both as {one_name} and as {other_name}"
+        );
+        // The engine itself writes this stream, as bytes.
+        ensure!(
+            side != DEAD_LETTERS.name || other_type == TypeId::of::<DeadLetter>(),
+            "the dead letters of `{source}` are read as {other_name}"
         );
         ensure!(
             one.is_direct() == other.is_direct(),

@@ -10,7 +10,7 @@ use super::{Clock, Desk, Phase, Shared};
 use crate::executor::{Agenda, Executor, Seat};
 use crate::post::{Bell, Mailbox, PostOffice};
 use crate::task::Runner;
-use crate::{Assignment, Cores, Plan, Result, Task};
+use crate::{Assignment, Cores, Plan, Result, Task, counted};
 
 pub(crate) fn assemble(
     plan: Arc<Plan>,
@@ -24,8 +24,9 @@ pub(crate) fn assemble(
     ensure!(
         placement.len() == plan.tasks().len()
             && placement.iter().chain([worker]).all(|&it| it < workers),
-        "the assignment is not one of {} tasks on {workers} workers",
-        plan.tasks().len()
+        "the assignment is not one of {} on {}",
+        counted(plan.tasks().len() as u64, "task"),
+        counted(workers as u64, "worker")
     );
 
     let local_tasks = placement.iter().filter(|it| *it == worker).count();

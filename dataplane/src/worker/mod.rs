@@ -18,7 +18,7 @@ pub(crate) use desk::Desk;
 pub(crate) use shared::{Clock, Distance, Milestone, Phase, Shared};
 
 use crate::link::{Link, Peers};
-use crate::{Metrics, Peer, Plan, Result, TaskId, executor, lock};
+use crate::{Inexact, Metrics, Peer, Plan, Result, TaskId, executor, lock};
 
 /// After the drain's deadline, what `close` and `cleanup` still get.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -115,26 +115,38 @@ impl Worker {
         self.shared.wait_for(Milestone::Finished, Some(Duration::ZERO))
     }
 
-    /// Waits for the input to end. See [`Metrics::doubt`] for whether totals are exact.
+    /// Waits for the input to end. If totals may be wrong by then, the error is an [`Inexact`].
     pub fn wait(self) -> Result<Metrics> {
         self.shared.wait_for(Milestone::Finished, None);
-        self.close()
+        self.shut_down();
+        self.shared.outcome()?;
+        self.exact_metrics()
     }
 
     /// Ends the input, and waits until all has drained and finished or the deadline has passed.
+    /// If totals may be wrong by then, the error is an [`Inexact`].
     pub fn stop(self) -> Result<Metrics> {
         self.end_input();
         let deadline = self.shared.plan.drain_timeout();
         let has_drained = self.shared.wait_for(Milestone::Finished, Some(deadline));
-        let metrics = self.close()?;
-        ensure!(has_drained, metrics.not_drained(deadline));
-        Ok(metrics)
+        self.shut_down();
+        self.shared.outcome()?;
+        ensure!(has_drained, self.metrics().not_drained(deadline));
+        self.exact_metrics()
     }
 
     /// Runs `close` and `cleanup` now, whatever is pending. Returns the run's error if it had one.
     pub fn close(self) -> Result<Metrics> {
         self.shut_down();
         self.shared.outcome().map(|()| self.metrics())
+    }
+
+    fn exact_metrics(&self) -> Result<Metrics> {
+        let metrics = self.metrics();
+        match metrics.doubt().filter(|_| !self.shared.plan.replays_are_harmless()) {
+            Some(doubt) => Err(Inexact { doubt, metrics }.into()),
+            None => Ok(metrics),
+        }
     }
 
     fn shut_down(&self) {
