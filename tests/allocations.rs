@@ -67,11 +67,25 @@ fn topology() -> Topology {
         Ok(())
     };
     let holder = topology.bolt("hold", move || bolt_fn(hold)).tasks(2);
-    holder.fields(&words, |word, key| key.of(word.text)).sink("count", |_| {
-        ARRIVALS.fetch_add(1, Relaxed);
-        Ok(())
-    });
+    holder.fields(&words, |word, key| key.of(word.text)).sink("count", |_| arrive());
     topology
+}
+
+/// One line becomes a whole batch, which crosses to the other worker however slow the build is.
+fn bursts() -> Topology {
+    let mut topology = Topology::new("bursts");
+    topology.set(keys::WORKERS, 2);
+    let burst = |line: &str, out: &mut Output<String>| {
+        (0..1000).for_each(|_| out.emit(line));
+        Ok(())
+    };
+    topology.spout("lines", || Lines).flat_map("burst", burst).sink("count", |_| arrive());
+    topology
+}
+
+fn arrive() -> Result {
+    ARRIVALS.fetch_add(1, Relaxed);
+    Ok(())
 }
 
 fn wait_for_100_000_tuples_with_fewer_allocations_than(most: u64) {
@@ -91,9 +105,7 @@ fn tuples_flow_without_allocations() -> Result {
 
     let folder = tempfile::tempdir()?;
     let start = |worker| {
-        let mut topology = topology();
-        topology.set(keys::WORKERS, 2);
-        let plan = topology.plan()?;
+        let plan = bursts().plan()?;
         let assignment = Assignment::local(&plan, worker, Some(folder.path().into()));
         Worker::start(plan, assignment, drop)
     };

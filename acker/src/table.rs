@@ -31,7 +31,8 @@ impl Table {
     /// The most trees that can be pending at once.
     pub const CAPACITY: usize = SLOTS;
 
-    /// A random `life` keeps reports meant for an earlier life of `owner` out of this table.
+    /// A random `life` keeps reports meant for an earlier life of `owner` out of this table. An
+    /// owner can have two tables, one with an even life and one with an odd, whose roots never meet.
     pub fn new(owner: u16, life: u32) -> Self {
         let (first_generation, slots, free) = (life & GENERATION_MASK, Vec::new(), Vec::new());
         Self { owner, first_generation, slots, free, first_free: 0, pending: 0 }
@@ -65,7 +66,7 @@ impl Table {
         let bits = &mut self.free[self.first_free];
         *bits &= *bits - 1;
         let slot = &mut self.slots[index];
-        let generation = slot.generation.wrapping_add(1) & GENERATION_MASK;
+        let generation = slot.generation.wrapping_add(2) & GENERATION_MASK;
         *slot = Slot { checksum: 0, generation, deadline_ms };
         self.pending += 1;
         Root::new(self.owner, generation, index as u32)
@@ -90,11 +91,9 @@ impl Table {
         true
     }
 
-    /// Moves a pending tree's deadline.
-    pub fn extend(&mut self, root: Root, deadline_ms: u32) {
-        if let Some(slot) = self.slot(root) {
-            slot.deadline_ms = deadline_ms;
-        }
+    /// Moves a tree's deadline. Returns whether it was pending.
+    pub fn extend(&mut self, root: Root, deadline_ms: u32) -> bool {
+        self.slot(root).map(|slot| slot.deadline_ms = deadline_ms).is_some()
     }
 
     /// Each pending tree with the milliseconds that it has left, which are negative once overdue.

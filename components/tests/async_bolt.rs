@@ -63,7 +63,7 @@ fn an_error_a_panic_and_the_deadline_each_fail_just_their_own_tuple() {
         Ok(number)
     };
     let mut topology = Topology::new("failures");
-    topology.set(keys::MAX_TRIES, 1);
+    topology.set(keys::MAX_TRIES, 1).replays_are_harmless();
     let numbers = topology.spout("numbers", || IterSpout::new(0..6_u32));
     let bolt = move || AsyncBolt::new(call).deadline(Duration::from_secs(2));
     let results = collect(&topology.bolt("call", bolt).shuffle(&numbers), "results");
@@ -78,7 +78,8 @@ fn an_error_a_panic_and_the_deadline_each_fail_just_their_own_tuple() {
 
 #[test]
 fn a_failure_downstream_replays_the_input() {
-    let (topology, bolt, results) = through(1, || AsyncBolt::new(async |n: u32| Ok(n)));
+    let (mut topology, bolt, results) = through(1, || AsyncBolt::new(async |n: u32| Ok(n)));
+    topology.replays_are_harmless();
     let mut is_first = true;
     bolt.sink("flaky", move |_| if std::mem::take(&mut is_first) { bail!("once") } else { Ok(()) });
     assert_eq!(topology.run().unwrap().of("numbers").failed, 1);

@@ -43,7 +43,7 @@ pub use rkyv::ser::allocator::Arena;
 pub use squall_macros::Tuple;
 
 pub use api::*;
-pub use emit::{Emission, Held, Output, SpoutEmission, SpoutOutput, Targets};
+pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Targets};
 pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{Counters, Inexact, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, keys};

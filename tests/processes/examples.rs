@@ -52,7 +52,7 @@ fn wordcount_prints_no_counts_for_input_that_it_cannot_read() {
         for (path, complaint) in [
             (latin1.path(), ":4: the line is not UTF-8 at byte 4"),
             (&folder.path().join("missing"), ": No such file"),
-            (folder.path(), ": Is a directory"),
+            (folder.path(), " is a folder"),
         ] {
             let mut job = wordcount(path, workers);
             assert_has(&job.exits(1).err(), &format!("{}{complaint}", path.display()));

@@ -64,7 +64,7 @@ fn a_drain_that_misses_its_deadline_fails_and_still_cleans_up() {
         let mut job =
             Job::start(&format!("--workers {workers} -c topology.drain.timeout.secs=0.2 obey"));
         job.tell("hold").signal_group(SIGINT);
-        assert_has(&job.exits(1).err(), "(topology.drain.timeout.secs), with 1 records pending");
+        assert_has(&job.exits(1).err(), "(topology.drain.timeout.secs), with 1 record pending");
         assert_eq!(job.out(), "hold\ncleanup\n");
     }
 }

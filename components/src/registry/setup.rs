@@ -123,7 +123,7 @@ impl Setup<'_> {
         self,
         factory: impl Fn() -> B + Send + Sync + 'static,
     ) -> Added {
-        self.wire(factory, |node, _| node)
+        self.wire(factory, |node, _, stream, grouping| node.input(stream, grouping))
     }
 
     /// Adds a bolt whose tuples go to `execute`, with the index of their input in [`Self::inputs`].
@@ -136,20 +136,21 @@ impl Setup<'_> {
         + Sync
         + 'static,
     ) -> Added {
-        self.wire(factory, |node, index| {
+        self.wire(factory, |node, index, stream, grouping| {
             let execute = execute.clone();
             node.on(move |bolt, input, out| execute(bolt, index, input, out))
+                .input(stream, grouping)
         })
     }
 
-    fn wire<B: Bolt<In = Values>>(
+    pub(crate) fn wire<B: Bolt<In = Values>>(
         mut self,
         factory: impl Fn() -> B + Send + Sync + 'static,
-        before_input: impl Fn(BoltNode<B>, usize) -> BoltNode<B>,
+        subscribe: impl Fn(BoltNode<B>, usize, &Stream<Values>, Grouping<Values>) -> BoltNode<B>,
     ) -> Added {
         let mut node = self.topology.bolt(self.id, factory);
         for (index, (stream, grouping)) in self.wires.drain(..).enumerate() {
-            node = before_input(node, index).input(&stream, grouping);
+            node = subscribe(node, index, &stream, grouping);
         }
         self.finish(node)
     }

@@ -3,7 +3,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use squall_dataplane::{Bolt, Finish, Input, KeyPart, Output, Result, ensure, keys};
+use squall_dataplane::{
+    Bolt, BoltNode, Emit, Finish, Input, KeyPart, Output, Partials, Result, Stream, Topology,
+    ensure, keys,
+};
 
 use crate::{Added, Fields, Routing, Setup, Value, Values, ValuesRef};
 
@@ -21,6 +24,7 @@ pub struct Count {
     others: HashMap<[u64; 2], (Values, Tally)>,
     /// Totals that wait for room.
     leaving: Vec<Values>,
+    key: Values,
     row: Values,
 }
 
@@ -33,8 +37,8 @@ struct Tally {
 impl Count {
     /// Counts by the fields at these indices. With several tasks, group the input by them too.
     pub fn by(fields: impl Into<Vec<usize>>) -> Self {
-        let (texts, others, leaving, row) = Default::default();
-        Self { by: fields.into(), is_running: false, texts, others, leaving, row }
+        let (texts, others, leaving, key, row) = Default::default();
+        Self { by: fields.into(), is_running: false, texts, others, leaving, key, row }
     }
 
     /// Emits the new count for every tuple instead, anchored to it.
@@ -42,31 +46,86 @@ impl Count {
         Self { is_running: true, ..self }
     }
 
-    #[inline]
-    fn add_text(&mut self, text: &str) -> u64 {
-        match self.texts.get_mut(text) {
-            Some(tally) => tally.add(),
-            None => self.texts.entry(text.into()).or_default().add(),
+    /// Adds a bolt that counts `stream`. Senders count first, which is several times as fast as a
+    /// fields grouping. A [running](Self::running) count then emits once for each of their parts.
+    pub fn combined(
+        self,
+        topology: &mut Topology,
+        name: &str,
+        stream: &Stream<Values>,
+    ) -> BoltNode<Self> {
+        let by = self.by.clone();
+        combine(topology.bolt(name, move || self.clone()), stream, by)
+    }
+
+    /// Adds to the count of a key that is not a single text.
+    fn add_other(&mut self, key: ValuesRef, count: u64) -> u64 {
+        match self.others.entry([0, 1 << 32].map(|seed| key.chain(seed))) {
+            Entry::Occupied(entry) => entry.into_mut().1.add(count),
+            Entry::Vacant(entry) => {
+                entry.insert((key.iter().collect(), Tally::default())).1.add(count)
+            }
         }
     }
 
-    fn add_other(&mut self, tuple: ValuesRef) -> Result<u64> {
-        self.key_to_row(tuple)?;
-        Ok(match self.others.entry([0, 1 << 32].map(|seed| self.row.view().chain(seed))) {
-            Entry::Occupied(entry) => entry.into_mut().1.add(),
-            Entry::Vacant(entry) => entry.insert((self.row.clone(), Tally::default())).1.add(),
-        })
-    }
-
-    fn key_to_row(&mut self, tuple: ValuesRef) -> Result {
-        self.row.clear();
-        self.by.iter().try_for_each(|&index| tuple.field(index).map(|value| self.row.push(value)))
+    #[inline]
+    fn add(&mut self, key: ValuesRef, count: u64, out: &mut Output<Values>) {
+        let count = match key.text(0).filter(|_| self.by.len() == 1) {
+            Some(text) => match self.texts.get_mut(text) {
+                Some(tally) => tally.add(count),
+                None => self.texts.entry(text.into()).or_default().add(count),
+            },
+            None => self.add_other(key, count),
+        };
+        if self.is_running {
+            self.row.clear();
+            self.row.extend(key.iter().chain([count.into()]));
+            out.emit(&self.row);
+        }
     }
 }
 
+fn combine(node: BoltNode<Count>, stream: &Stream<Values>, by: Vec<usize>) -> BoltNode<Count> {
+    let merge = |counter: &mut Count, part: Input<(Values, u64)>, out: &mut Output<Values>| {
+        counter.add(part.0, part.1, out);
+        Ok(())
+    };
+    let mut row = Values::new();
+    let fold = move |tuple: ValuesRef, counts: &mut Partials<Values, u64>| {
+        match only_text(tuple, &by) {
+            Some(text) => *counts.of(text) += 1,
+            None => count_other(tuple, &by, &mut row, counts)?,
+        }
+        Ok(())
+    };
+    node.on(merge).combine(stream, fold).on(Count::execute)
+}
+
+#[inline(never)]
+fn count_other(
+    tuple: ValuesRef,
+    by: &[usize],
+    row: &mut Values,
+    counts: &mut Partials<Values, u64>,
+) -> Result {
+    *counts.of(key_of(tuple, by, row)?) += 1;
+    Ok(())
+}
+
+#[inline(always)]
+fn only_text<'a>(tuple: ValuesRef<'a>, by: &[usize]) -> Option<&'a str> {
+    if let &[only] = by { tuple.text(only) } else { None }
+}
+
+fn key_of<'a>(tuple: ValuesRef, by: &[usize], row: &'a mut Values) -> Result<ValuesRef<'a>> {
+    row.clear();
+    by.iter().try_for_each(|&index| tuple.field(index).map(|value| row.push(value)))?;
+    Ok(row.view())
+}
+
 impl Tally {
-    fn add(&mut self) -> u64 {
-        self.count += 1;
+    fn add(&mut self, count: u64) -> u64 {
+        self.count += count;
         self.count
     }
 
@@ -86,15 +145,13 @@ impl Bolt for Count {
 
     #[inline]
     fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
-        let text = if let [only] = self.by[..] { tuple.text(only) } else { None };
-        let count = match text {
-            Some(text) => self.add_text(text),
-            None => self.add_other(*tuple)?,
-        };
-        if self.is_running {
-            self.key_to_row(*tuple)?;
-            self.row.push(count);
-            out.emit(&self.row);
+        match only_text(*tuple, &self.by) {
+            Some(text) => self.add(Emit::<Values>::as_view(text), 1, out),
+            None => {
+                let mut row = std::mem::take(&mut self.key);
+                self.add(key_of(*tuple, &self.by, &mut row)?, 1, out);
+                self.key = row;
+            }
         }
         Ok(())
     }
@@ -158,8 +215,22 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
         ensure!(Duration::try_from_secs_f64(seconds).is_ok(), "`every:` is a number of seconds");
         setup.set(keys::TICK, seconds);
     }
-    let count = Count { is_running: with.running, ..Count::by(indices) };
+    // One task, or one for each key, gets the same totals whichever way their tuples took.
+    let is_whole = |routing: &Routing| match routing {
+        Routing::Direct | Routing::All => false,
+        routing => {
+            setup.tasks() == 1 || keeps_keys_together && matches!(routing, Routing::Fields(_))
+        }
+    };
+    let combines = !with.running && setup.inputs().iter().all(|it| is_whole(&it.link.routing));
+    let count = Count { is_running: with.running, ..Count::by(indices.clone()) };
     let names = super::renamed(by, with.names)?;
     setup.emits(names.iter().map(String::as_str).chain(["count"]).collect::<Fields>());
-    Ok(setup.bolt(move || count.clone()))
+    Ok(setup.wire(
+        move || count.clone(),
+        |node, _, stream, grouping| match combines {
+            true => combine(node, stream, indices.clone()),
+            false => node.input(stream, grouping),
+        },
+    ))
 }

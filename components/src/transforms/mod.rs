@@ -7,6 +7,7 @@ mod parse_json;
 mod select;
 mod split;
 mod top;
+mod words;
 
 use squall_dataplane::{Finish, Output, Result, ensure};
 
@@ -17,6 +18,7 @@ pub use parse_json::ParseJson;
 pub use select::Select;
 pub use split::Split;
 pub use top::Top;
+pub use words::for_each_word;
 
 use crate::{Fields, Registry, Setup, Values};
 

@@ -27,9 +27,9 @@ impl Bolt for Split {
     type Out = Values;
 
     fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
-        let text = tuple.field(self.field)?.text()?;
+        let text = tuple.text(self.field).map_or_else(|| tuple.field(self.field)?.text(), Ok)?;
         match &self.separator {
-            None => text.split_ascii_whitespace().for_each(|word| out.emit(word)),
+            None => super::for_each_word(text, |word| out.emit(word)),
             Some(at) => text.split(at).filter(|it| !it.is_empty()).for_each(|it| out.emit(it)),
         }
         Ok(())

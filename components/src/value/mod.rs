@@ -4,6 +4,7 @@ mod bridge;
 mod de;
 mod fields;
 mod json;
+mod nested;
 mod packed;
 mod ser;
 mod values;

@@ -56,20 +56,20 @@ impl Values {
     /// Replaces the values with a typed tuple's: a struct's fields by name, a tuple's in order, and
     /// anything else as the only field.
     pub fn set_row(&mut self, row: &(impl Serialize + ?Sized), fields: &Fields) -> Result {
-        self.with_spare(|this, whole| {
+        Self::with_spare(|whole| {
             let has_parts = row.serialize(Writer(whole))?;
-            this.clear();
+            self.clear();
             match whole.view().field(0)? {
                 Value::Map(map) if has_parts || fields.len() > 1 => {
                     for name in fields.iter() {
                         let Some(value) = map.get(name) else { bail!("{whole} has no `{name}`") };
-                        this.push(value);
+                        self.push(value);
                     }
                 }
                 Value::List(list) if has_parts && list.len() == fields.len() => {
-                    this.extend(list.iter())
+                    self.extend(list.iter())
                 }
-                value if fields.len() == 1 => this.push(value),
+                value if fields.len() == 1 => self.push(value),
                 value => bail!("{value:?} does not fit the fields [{}]", fields.join(", ")),
             }
             Ok(())

@@ -8,6 +8,7 @@ use std::mem;
 use squall_dataplane::{Arena, Element, Emit, KeyPart, Result, Tuple, anyhow, ensure};
 
 use super::Value;
+use super::nested::Nested;
 use super::packed::{self, Packed};
 
 const PACKED: u8 = 0xff;
@@ -24,7 +25,7 @@ const PACKED: u8 = 0xff;
 /// tuple.push_json(br#"{"admin": true}"#)?;
 /// assert_eq!(tuple.view().get(1), Some(Value::Int(36)));
 /// assert_eq!(tuple.to_string(), r#"["ada", 36, {"admin": true}]"#);
-/// # squall_dataplane::Result::Ok(())
+/// # Ok::<(), squall_dataplane::Error>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct Values {
@@ -68,21 +69,21 @@ impl Values {
 
     /// `fill` could clear or replace what it is given, so the items get a buffer of their own.
     fn nest<R>(&mut self, tag: u8, fill: impl FnOnce(&mut Self) -> R) -> R {
-        self.with_spare(|this, items| {
+        Self::with_spare(|items| {
             let result = fill(items);
-            let start = this.open(tag);
-            this.bytes.extend_from_slice(&items.bytes);
-            this.close(start);
+            let start = self.open(tag);
+            self.bytes.extend_from_slice(&items.bytes);
+            self.close(start);
             result
         })
     }
 
     /// Lends an empty tuple, whose memory is used again and again.
-    pub(super) fn with_spare<R>(&mut self, work: impl FnOnce(&mut Self, &mut Self) -> R) -> R {
+    pub(super) fn with_spare<R>(work: impl FnOnce(&mut Self) -> R) -> R {
         thread_local!(static SPARES: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
         let mut spare = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
         spare.clear();
-        let result = work(self, &mut spare);
+        let result = work(&mut spare);
         SPARES.with_borrow_mut(|spares| spares.push(spare));
         result
     }
@@ -191,6 +192,14 @@ impl<'a> ValuesRef<'a> {
         self.get(index).ok_or_else(move || anyhow!("{self} has no field number {}", index + 1))
     }
 
+    /// Lends the packed bytes.
+    pub(super) fn with_packed<R>(self, work: impl FnOnce(&[u8]) -> R) -> R {
+        Values::with_spare(|spare| {
+            self.pack(&mut spare.bytes);
+            work(&spare.bytes)
+        })
+    }
+
     pub(super) fn pack(self, bytes: &mut Vec<u8>) {
         match self.0 {
             Form::Packed(values) => bytes.extend_from_slice(values.bytes()),
@@ -216,18 +225,17 @@ impl Element for Values {}
 
 impl Tuple for Values {
     type Ref<'a> = ValuesRef<'a>;
-    // As a part of another tuple, it is a vector of its packed bytes.
     type Archived = <Vec<u8> as Tuple>::Archived;
-    type Wire<'a> = Vec<u8>;
+    type Wire<'a> = Nested<'a>;
 
     fn owned(view: ValuesRef) -> Self {
-        Self { bytes: Self::wire(view) }
+        let mut bytes = Vec::new();
+        view.pack(&mut bytes);
+        Self { bytes }
     }
 
     fn wire(view: Self::Ref<'_>) -> Self::Wire<'_> {
-        let mut bytes = Vec::new();
-        view.pack(&mut bytes);
-        bytes
+        Nested(view)
     }
 
     fn view(archived: &Self::Archived) -> ValuesRef<'_> {
@@ -243,6 +251,11 @@ impl Tuple for Values {
         }
         bytes.push(PACKED);
         view.pack(bytes);
+    }
+
+    #[inline(always)]
+    fn bare<'a>(view: Self::Ref<'a>) -> Option<&'a [u8]> {
+        if let Form::Text(text) = view.0 { Some(text.as_bytes()) } else { None }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use smallvec::SmallVec;
 
 use crate::batch::{Anchor, FINAL, UNTRACKED};
-use crate::post::{FailureReport, Kind};
+use crate::post::{FailureReport, FailureReportRef, Kind};
 use crate::{Task, anyhow, tuple};
 
 /// One for each tree of a tuple, which is nearly always in just one.
@@ -54,10 +54,7 @@ impl Held {
     }
 
     fn tell_spouts(&self, kind: Kind) {
-        for anchor in self.anchors().iter() {
-            let (owner, body) = (anchor.root.owner(), anchor.to_bytes());
-            self.task.shared().post.notify(kind, self.task.id(), owner, body.as_flattened());
-        }
+        tell_owners(&self.task, kind, self.anchors().iter().copied());
     }
 }
 
@@ -69,15 +66,30 @@ impl Drop for Held {
     }
 }
 
+pub(super) fn tell_owners(task: &Task, kind: Kind, anchors: impl Iterator<Item = Anchor>) {
+    for anchor in anchors {
+        let (owner, body) = (anchor.root.owner(), anchor.to_bytes());
+        task.shared().post.notify(kind, task.id(), owner, body.as_flattened());
+    }
+}
+
 pub(super) fn report_failure(task: &Task, anchors: &[Anchor], error: &str) {
-    let shared = task.shared();
     task.desk().count_error();
-    shared.report_error(task.id(), error);
+    task.shared().report_error(task.id(), error);
+    let report = FailureReportRef { root: 0, culprit: task.id(), error, is_shared: false };
+    fail_trees(task, anchors.iter().copied(), report);
+}
+
+pub(super) fn fail_trees(
+    task: &Task,
+    anchors: impl Iterator<Item = Anchor>,
+    why: FailureReportRef,
+) {
     for Anchor { root, .. } in anchors {
-        if *root == FINAL {
-            shared.abort(task.id(), anyhow!("the output of `finish` was lost: {error}"));
+        if root == FINAL {
+            task.abort(anyhow!("the output of `finish` was lost: {}", why.error));
         }
-        let report = FailureReport { root: root.0, error: error.into() };
-        shared.post.notify(Kind::Fail, task.id(), root.owner(), &tuple::encode(report));
+        let report = tuple::encode::<FailureReport>(FailureReportRef { root: root.0, ..why });
+        task.shared().post.notify(Kind::Fail, task.id(), root.owner(), &report);
     }
 }

@@ -52,7 +52,7 @@ impl<Id> Ledger<Id> {
             completed: Vec::new(),
             completions: Vec::new(),
             hopeless: 0,
-            table: Table::new(task.id(), fastrand::u32(..)),
+            table: Table::new(task.id(), fastrand::u32(..) & !1),
             records: Vec::new(),
             max_tries: task.tuning().max_tries,
             timeout: task.tuning().message_timeout,

@@ -1,18 +1,20 @@
 //! All that leaves one task: tuples, markers, acks and failures. It knows no tuple's type.
 
+use std::ops::Range;
 use std::time::Instant;
 use std::{iter, mem};
 
 use rkyv::ser::allocator::Arena;
 use squall_acker::Letter;
 
+use super::bundles::Bundles;
 use super::held::{Anchors, Held, report_failure};
 use super::lane::Lane;
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
 use crate::post::{Envelope, Kind, Mailer, Packet, Receipt};
 use crate::worker::Distance;
-use crate::{Counters, Emit, Task, TaskId, Tuple, anyhow};
+use crate::{Counters, Emit, Error, Task, TaskId, Tuple, anyhow};
 
 /// A batch is full at this size, which stays in a core's cache while it is written and read.
 const BATCH_BYTES: usize = 32 << 10;
@@ -23,6 +25,7 @@ pub(crate) struct Outbox {
     /// For a spout's metrics: when the trees that completed were sent, and how many then.
     pub completions: Vec<(Instant, u64)>,
     pub runs: Runs,
+    pub bundles: Bundles,
     pub reports: Reports,
     pub arena: Arena,
     pub max_tuple_bytes: usize,
@@ -45,6 +48,7 @@ impl Outbox {
             counters: Counters::default(),
             completions: Vec::new(),
             runs: Runs::new(),
+            bundles: Bundles::new(&task),
             arena: Arena::new(),
             max_tuple_bytes,
             restart: None,
@@ -59,21 +63,30 @@ impl Outbox {
         }
     }
 
-    pub fn add_lane(&mut self, to: TaskId, input: u16) -> usize {
-        let bytes = self.task.tuning().channel_bytes;
-        let capacity = match self.task.shared().distance(self.task.id(), to) {
-            // The two take turns, so a longer queue would only push its own start out of the cache.
-            Distance::SameExecutor => bytes / 4,
-            Distance::SameWorker => bytes,
-            // It has to cover a round trip as well.
-            Distance::OtherWorker => bytes * 4,
-        };
-        self.lanes.push(Lane::new(to, input, capacity));
-        self.lanes.len() - 1
+    /// Adds a lane to one input of each task, and returns their indices.
+    pub fn add_lanes(&mut self, tasks: Range<TaskId>, input: u16) -> Range<usize> {
+        let (first, bytes) = (self.lanes.len(), self.task.tuning().channel_bytes);
+        self.lanes.extend(tasks.map(|to| {
+            let capacity = match self.task.shared().distance(self.task.id(), to) {
+                // The two take turns, so a longer queue would only push its start out of the cache.
+                Distance::SameExecutor => bytes / 4,
+                Distance::SameWorker => bytes,
+                // It has to cover a round trip as well.
+                Distance::OtherWorker => bytes * 4,
+            };
+            Lane::new(to, input, capacity)
+        }));
+        first..self.lanes.len()
     }
 
     pub fn has_room(&self) -> bool {
         self.full_lanes == 0
+    }
+
+    /// How many tuples that are spread evenly these lanes can take without waiting long.
+    pub fn room_in(&self, lanes: Range<usize>) -> usize {
+        let least = self.lanes[lanes.clone()].iter().map(|lane| lane.window.most_tuples()).min();
+        least.unwrap_or(0).saturating_mul(lanes.len())
     }
 
     /// Writes a tuple into a lane's batch.
@@ -204,6 +217,11 @@ impl Outbox {
     pub fn fail(&mut self, error: &str) {
         let anchors = self.branch();
         report_failure(&self.task, &anchors, error);
+    }
+
+    #[cold]
+    pub fn fail_with(&mut self, error: Error) {
+        self.fail(&format!("{error:#}"));
     }
 
     pub fn hold(&mut self) -> Held {

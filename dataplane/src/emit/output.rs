@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::runs::Runs;
 use super::{AnyRoutes, Held, Outbox, Routes, RunId};
+use crate::batch::UNTRACKED;
 use crate::{Emit, Side, Task, TaskId, Tuple};
 
 /// Where a bolt emits.
@@ -139,6 +140,18 @@ impl<T: Tuple> Output<T> {
     #[inline]
     pub fn now(&self) -> Instant {
         self.task().now()
+    }
+
+    /// Sends what combiners have gathered, unless they may go on because the task `has_more`.
+    pub(crate) fn release_aggregates(&mut self, now: Instant, has_more: bool) {
+        let outbox = &mut self.outbox;
+        if let Some(root) = outbox.bundles.seal(now, has_more) {
+            outbox.runs.begin(root);
+            self.main.release(outbox);
+            self.sides.iter_mut().for_each(|(_, routes)| routes.release(outbox));
+            outbox.bundles.xor(outbox.runs.first(), &mut outbox.reports);
+            outbox.runs.begin(UNTRACKED);
+        }
     }
 
     fn emission(&mut self) -> Emission<'_, T> {

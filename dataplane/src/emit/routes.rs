@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Outbox;
+use super::combiner::Combine;
 use crate::{Emit, Grouping, Input, Key, KeyWriter, TaskId, Tuple};
 
 pub(crate) type KeyFn<T> = Arc<dyn Fn(<T as Tuple>::Ref<'_>, KeyWriter) -> Key + Send + Sync>;
@@ -50,6 +51,7 @@ enum Picker<T: Tuple> {
     All,
     Direct(Range<TaskId>),
     Custom(ChooseFn<T>, Targets),
+    Combine(Box<dyn Combine<T>>),
 }
 
 impl<T: Tuple> Default for Routes<T> {
@@ -66,7 +68,7 @@ impl<T: Tuple> Routes<T> {
         tasks: Range<TaskId>,
         input: u16,
     ) {
-        let first_lane = tasks.clone().map(|task| outbox.add_lane(task, input)).min().unwrap_or(0);
+        let lanes = outbox.add_lanes(tasks.clone(), input);
         let (sender, count) = (&outbox.task, tasks.len());
 
         let distance = |task| sender.shared().distance(sender.id(), task);
@@ -102,7 +104,11 @@ impl<T: Tuple> Routes<T> {
             }
             Grouping::Custom(new) => Picker::Custom(new(), Targets { count, chosen: Vec::new() }),
         };
-        self.0.push(Route { lanes: first_lane..first_lane + count, picker });
+        self.0.push(Route { lanes, picker });
+    }
+
+    pub fn add_combiner(&mut self, combiner: impl Combine<T> + 'static) {
+        self.0.push(Route { lanes: 0..0, picker: Picker::Combine(Box::new(combiner)) });
     }
 
     /// Sends a tuple by the groupings, or to the one task that is named.
@@ -120,6 +126,10 @@ impl<T: Tuple> Routes<T> {
                     among[*turn]
                 }
                 Picker::Fields(key) => key(value.as_view(), KeyWriter).task(route.lanes.len()),
+                Picker::Combine(combiner) => {
+                    combiner.add(outbox, value.as_view());
+                    continue;
+                }
                 _ => {
                     route.send_otherwise(outbox, value);
                     continue;
@@ -184,6 +194,9 @@ pub(crate) trait AnyRoutes: Any + Send {
     /// # Safety
     /// As for `send_bytes`.
     unsafe fn debug(&self, bytes: &[u8]) -> String;
+
+    /// Sends the combiners' aggregates, as a part of the current run.
+    fn release(&mut self, outbox: &mut Outbox);
 }
 
 impl<T: Tuple> AnyRoutes for Routes<T> {
@@ -196,5 +209,13 @@ impl<T: Tuple> AnyRoutes for Routes<T> {
     unsafe fn debug(&self, bytes: &[u8]) -> String {
         // SAFETY: passed on to the caller.
         format!("{:?}", unsafe { T::read(bytes) })
+    }
+
+    fn release(&mut self, outbox: &mut Outbox) {
+        for route in &mut self.0 {
+            if let Picker::Combine(combiner) = &mut route.picker {
+                combiner.release(outbox);
+            }
+        }
     }
 }

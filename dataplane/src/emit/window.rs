@@ -35,6 +35,10 @@ impl Window {
         self.is_full
     }
 
+    pub fn most_tuples(&self) -> usize {
+        self.most_tuples
+    }
+
     /// How many tuples the next batch takes. Half a window lets both ends work at once.
     pub fn batch_tuples(&self) -> usize {
         if self.is_full() {

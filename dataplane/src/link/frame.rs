@@ -32,7 +32,10 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
             }
         }
         Kind::Acks | Kind::Extend => ensure!(body.len().is_multiple_of(16), "an ack is cut short"),
-        Kind::Fail => drop(tuple::decode::<FailureReport>(body)?),
+        Kind::Fail => {
+            let culprit = tuple::decode::<FailureReport>(body)?.culprit;
+            ensure!(plan.tasks().contains(&culprit), "there is no task {culprit}");
+        }
         Kind::Lost => {}
     }
     Ok(())

@@ -46,7 +46,10 @@ impl Envelope {
 #[derive(Tuple)]
 pub(crate) struct FailureReport {
     pub root: u64,
+    pub culprit: TaskId,
     pub error: String,
+    /// What failed came of many trees, any of which may be at fault.
+    pub is_shared: bool,
 }
 
 /// Who gets a packet back.

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use squall_acker::Letter;
 
 use super::channels::Channels;
-use super::handler::{Execution, Handler, fail};
+use super::handler::{Execution, Handler};
 use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
 use crate::emit::{Outbox, RunId};
@@ -40,6 +40,8 @@ pub(crate) struct BoltTask<B: Bolt> {
     run: RunId,
     /// The cursor when the batch now executing was taken up.
     executing_from: Option<usize>,
+    /// Whether the sender of the last batch was short of credit, and so has more to come.
+    is_pressed: bool,
     next_tick: Option<Instant>,
     stage: Stage,
 }
@@ -59,6 +61,7 @@ impl<B: Bolt> BoltTask<B> {
             cursor: 0,
             run: RunId::NONE,
             executing_from: None,
+            is_pressed: false,
             next_tick: task.tuning().tick.map(|interval| task.now() + interval),
             stage: Stage::Executing,
             task,
@@ -78,6 +81,7 @@ impl<B: Bolt> BoltTask<B> {
                 }
                 Kind::Drain | Kind::End => self.queue.push_back((packet, now)),
                 kind => {
+                    outbox.bundles.read(&packet, &mut outbox.reports);
                     post.give_back(packet, Duration::ZERO);
                     if kind == Kind::Lost {
                         outbox.link_lost();
@@ -95,7 +99,7 @@ impl<B: Bolt> BoltTask<B> {
     /// Calls a method that has no input to fail.
     fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
         if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
-            fail(&mut self.out.outbox, error);
+            self.out.outbox.fail_with(error);
         }
     }
 
@@ -112,6 +116,7 @@ impl<B: Bolt> BoltTask<B> {
     /// Works on the first packet of the queue. Returns whether it got to its end.
     fn take_turn(&mut self, slice: &mut Slice) -> bool {
         let envelope = self.queue[0].0.envelope;
+        self.is_pressed = envelope.awaited;
         if self.channels.note(envelope) && self.stage == Stage::Executing {
             self.call(B::drain);
         }
@@ -207,6 +212,8 @@ impl<B: Bolt> Role for BoltTask<B> {
             self.task.shared().outcome()?;
             self.finish()?;
         }
+        let has_more = (self.is_pressed || self.has_input()) && !self.channels.are_dry();
+        self.out.release_aggregates(slice.began, has_more);
         if self.stage == Stage::Done {
             self.out.outbox.mark(Kind::End);
         } else if self.channels.are_dry() {
@@ -218,7 +225,8 @@ impl<B: Bolt> Role for BoltTask<B> {
             _ if !self.out.has_room() => Step::Idle(None),
             _ if self.has_input() => Step::Busy,
             Stage::Executing => {
-                Step::Idle(self.next_tick.into_iter().chain(self.out.wake_at).min())
+                let times = [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due()];
+                Step::Idle(times.into_iter().flatten().min())
             }
             Stage::Finishing => Step::Busy,
             Stage::Done => Step::Idle(None),

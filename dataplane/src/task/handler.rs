@@ -4,9 +4,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::batch::Batch;
-use crate::emit::Outbox;
 use crate::worker::Desk;
-use crate::{Bolt, Error, Input, Output, Result, Tuple};
+use crate::{Bolt, Input, Output, Result, Tuple};
 
 pub(crate) struct Execution<'a, B: Bolt> {
     pub bolt: &'a mut B,
@@ -46,16 +45,11 @@ where
             (*cursor, out.outbox.runs.current) = (tuple, run);
             // SAFETY: passed on to the caller.
             if let Err(error) = self.0(bolt, unsafe { Input::new(bytes) }, out) {
-                fail(&mut out.outbox, error);
+                out.outbox.fail_with(error);
             }
             if desk.is_paused() {
                 return;
             }
         }
     }
-}
-
-#[cold]
-pub(super) fn fail(outbox: &mut Outbox, error: Error) {
-    outbox.fail(&format!("{error:#}"));
 }

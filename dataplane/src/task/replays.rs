@@ -64,9 +64,6 @@ impl<S: Spout> Replays<S> {
         mut record: Record<S::Id>,
         why: &Failure,
     ) {
-        if *why == Failure::WorkerLost {
-            return self.add(out.now(), record);
-        }
         record.tries = record.tries.saturating_add(1);
         if record.tries >= self.max_tries {
             let letter = DeadLetter {
@@ -128,7 +125,7 @@ impl<S: Spout> Replays<S> {
         self.add(out.now(), record);
     }
 
-    fn add(&mut self, due: Instant, record: Record<S::Id>) {
+    pub fn add(&mut self, due: Instant, record: Record<S::Id>) {
         self.added += 1;
         self.bytes += record.bytes.len();
         self.hopeless += usize::from(record.tries >= self.max_tries);

@@ -27,8 +27,8 @@ pub(crate) struct SpoutTask<S: Spout> {
     out: SpoutOutput<S>,
     /// What the spout said last.
     next: Next,
-    /// Failures of which the spout has yet to hear.
-    failed: VecDeque<(Record<S::Id>, Failure)>,
+    /// Failures of which the spout has yet to hear, and whether each counts against its record.
+    failed: VecDeque<(Record<S::Id>, Failure, bool)>,
     replays: Replays<S>,
     /// No tuple times out before this.
     next_scan: Instant,
@@ -58,20 +58,21 @@ impl<S: Spout> SpoutTask<S> {
     }
 
     fn read(&mut self, packet: Letter<Packet>) -> Result {
-        let ledger = &mut self.out.ledger;
+        let (ledger, outbox) = (&mut self.out.ledger, &mut self.out.output.outbox);
+        outbox.bundles.read(&packet, &mut outbox.reports);
         match packet.envelope.kind {
             Kind::Acks => packet.anchors().for_each(|ack| ledger.xor(ack.root, ack.edges)),
             Kind::Extend => packet.anchors().for_each(|anchor| ledger.extend(anchor.root)),
             Kind::Fail => {
                 let report = tuple::decode::<FailureReport>(packet.body())?;
-                let culprit = &self.task.shared().plan.component_of(packet.envelope.from).component;
+                let culprit = &self.task.shared().plan.component_of(report.culprit).component;
                 let why =
                     Failure::Error { component: culprit.name.clone(), error: report.error.into() };
-                self.fail(Root(report.root), why);
+                self.fail(Root(report.root), why, !report.is_shared);
             }
             Kind::Lost => {
                 let roots: Vec<_> = ledger.time_left().map(|(root, _)| root).collect();
-                roots.into_iter().for_each(|root| self.fail(root, Failure::WorkerLost));
+                roots.into_iter().for_each(|root| self.fail(root, Failure::WorkerLost, false));
                 self.outbox().link_lost();
             }
             Kind::Tuples | Kind::Drain | Kind::End => {}
@@ -80,11 +81,11 @@ impl<S: Spout> SpoutTask<S> {
         Ok(())
     }
 
-    fn fail(&mut self, root: Root, why: Failure) {
+    fn fail(&mut self, root: Root, why: Failure, uses_a_try: bool) {
         if let Some(record) = self.out.ledger.remove(root) {
             self.outbox().counters.failed += 1;
             self.outbox().counters.timed_out += u64::from(why == Failure::Timeout);
-            self.failed.push_back((record, why));
+            self.failed.push_back((record, why, uses_a_try));
         }
     }
 
@@ -100,7 +101,7 @@ impl<S: Spout> SpoutTask<S> {
             let error = format!("{} of its tuples timed out after {timeout:?}", overdue.len());
             self.task.shared().report_error(self.task.id(), &error);
         }
-        overdue.into_iter().for_each(|(root, _)| self.fail(root, Failure::Timeout));
+        overdue.into_iter().for_each(|(root, _)| self.fail(root, Failure::Timeout, true));
     }
 
     /// Tells the spout of acks, fails and changes of phase.
@@ -114,10 +115,12 @@ impl<S: Spout> SpoutTask<S> {
         self.outbox().counters.acked += self.out.ledger.completed.len() as u64;
         self.out.ledger.completed.drain(..).for_each(|id| spout.ack(id));
         // A record stays in the queue while the spout is called, to outlive a panic.
-        while let Some((record, why)) = self.failed.front() {
+        while let Some((record, why, _)) = self.failed.front() {
             let retry = record.id.as_ref().map_or(Retry::Yes, |id| spout.fail(id, why));
-            if let (Some((record, why)), Retry::Yes) = (self.failed.pop_front(), retry) {
-                self.replays.retry(spout, &mut self.out, record, &why);
+            match self.failed.pop_front().filter(|_| retry == Retry::Yes) {
+                Some((record, why, true)) => self.replays.retry(spout, &mut self.out, record, &why),
+                Some((record, _, false)) => self.replays.add(self.out.now(), record),
+                None => {}
             }
         }
 
@@ -253,6 +256,8 @@ impl<S: Spout> Role for SpoutTask<S> {
             self.spout = Some(spout);
             called?;
         }
+        let has_more = self.next == Next::More && self.may_ask();
+        self.out.output.release_aggregates(slice.began, has_more);
         self.conclude()?;
         Ok(self.step())
     }
@@ -268,7 +273,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         self.out.rejected.clear();
         self.out.ledger.disown();
         self.replays.disown();
-        self.failed.iter_mut().for_each(|(record, _)| record.id = None);
+        self.failed.iter_mut().for_each(|(record, ..)| record.id = None);
         if self.next != Next::End {
             self.next = Next::More;
         }

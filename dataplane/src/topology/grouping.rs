@@ -1,9 +1,10 @@
 use std::any::{Any, TypeId, type_name};
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::batch::Batch;
-use crate::emit::{AnyRoutes, ChooseFn, KeyFn, Outbox, Routes};
-use crate::{Result, TaskId, Tuple};
+use crate::emit::{AnyRoutes, ChooseFn, Combiner, KeyFn, Outbox, Routes};
+use crate::{Partials, Result, TaskId, Tuple};
 
 /// Which of a bolt's tasks get each tuple of a stream. [`crate::BoltNode`] describes each one.
 #[allow(missing_docs)]
@@ -67,7 +68,47 @@ impl<T: Tuple> AnyGrouping for Grouping<T> {
     }
 
     fn connect(&self, routes: &mut dyn Any, outbox: &mut Outbox, tasks: Range<TaskId>, input: u16) {
-        let routes: &mut Routes<T> = routes.downcast_mut().expect("a plan's streams have one type");
-        routes.add(self, outbox, tasks, input);
+        typed(routes).add(self, outbox, tasks, input);
     }
+}
+
+/// The grouping whose stream carries `T`, and whose bolt gets a key `K` with an aggregate `V`.
+pub(super) struct Combining<T, K, V, F>(pub F, pub PhantomData<fn(T, K, V)>);
+
+impl<T: Tuple, K: Tuple, V: Tuple + Default, F> AnyGrouping for Combining<T, K, V, F>
+where
+    F: FnMut(T::Ref<'_>, &mut Partials<K, V>) -> Result + Clone + Send + Sync + 'static,
+{
+    fn name(&self) -> &'static str {
+        "combine"
+    }
+
+    fn is_direct(&self) -> bool {
+        false
+    }
+
+    fn is_keyed(&self) -> bool {
+        true
+    }
+
+    fn tuple_type(&self) -> (TypeId, &'static str) {
+        (TypeId::of::<T>(), type_name::<T>())
+    }
+
+    fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>> {
+        Batch::check::<(K, V)>(batch)
+    }
+
+    fn new_routes(&self) -> Box<dyn AnyRoutes> {
+        Box::new(Routes::<T>::default())
+    }
+
+    fn connect(&self, routes: &mut dyn Any, outbox: &mut Outbox, tasks: Range<TaskId>, input: u16) {
+        typed::<T>(routes)
+            .add_combiner(Combiner::new(self.0.clone(), outbox.add_lanes(tasks, input)));
+    }
+}
+
+fn typed<T: Tuple>(routes: &mut dyn Any) -> &mut Routes<T> {
+    routes.downcast_mut().expect("a plan's streams have one type")
 }

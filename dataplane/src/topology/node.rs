@@ -9,9 +9,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Component, Grouping, SharedGraph, Subscription};
+use super::grouping::Combining;
+use super::{AnyGrouping, Component, Grouping, SharedGraph, Subscription};
 use crate::task::{Handler, handler};
-use crate::{Bolt, DeadLetter, Input, Key, KeyWriter, Output, Result, Targets, Tuple, keys};
+use crate::{
+    Bolt, DeadLetter, Input, Key, KeyWriter, Output, Partials, Result, Targets, Tuple, keys,
+};
 
 pub(crate) const DEAD_LETTERS: Side<DeadLetter> = Side::new("__dead_letters");
 
@@ -157,6 +160,10 @@ impl<B: Bolt, In: Tuple> BoltNode<B, In> {
 
     /// Subscribes with a grouping that is chosen at run time.
     pub fn input(self, stream: &Stream<In>, grouping: Grouping<In>) -> Self {
+        self.subscribe(stream, grouping)
+    }
+
+    fn subscribe<T>(self, stream: &Stream<T>, grouping: impl AnyGrouping + 'static) -> Self {
         if Rc::ptr_eq(&stream.graph, &self.stream.graph) {
             self.component().inputs.push(Subscription {
                 source: stream.component,
@@ -226,5 +233,20 @@ impl<B: Bolt, In: Tuple> BoltNode<B, In> {
         choose: impl FnMut(In::Ref<'_>, &mut Targets) + Clone + Send + Sync + 'static,
     ) -> Self {
         self.input(stream, Grouping::Custom(Box::new(move || Box::new(choose.clone()))))
+    }
+}
+
+impl<B: Bolt, K: Tuple, V: Tuple + Default> BoltNode<B, (K, V)> {
+    /// A fields grouping that folds tuples into an aggregate for each key before they are sent. The
+    /// bolt gets each key many times, with a part of its aggregate, and merges those.
+    ///
+    /// A sender gathers only while it has more input waiting, and for a few milliseconds at most.
+    /// A tuple is acked once the aggregates that it went into are.
+    pub fn combine<T: Tuple>(
+        self,
+        stream: &Stream<T>,
+        fold: impl FnMut(T::Ref<'_>, &mut Partials<K, V>) -> Result + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.subscribe(stream, Combining(fold, PhantomData))
     }
 }

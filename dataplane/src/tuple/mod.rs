@@ -18,6 +18,7 @@ use rkyv::{Archive, Portable, Serialize};
 pub use key::{KEY_GROUPS, Key, KeyPart, KeyWriter, chain_list, chain_map};
 pub use lists::List;
 pub use maps::Map;
+pub(crate) use text::append;
 
 use crate::Result;
 
@@ -60,6 +61,13 @@ pub trait Tuple: Emit<Self> + Sized + Send + 'static {
     fn write(view: Self::Ref<'_>, bytes: &mut Vec<u8>, arena: &mut Arena) {
         let mut serializer = rkyv::ser::Serializer::new(bytes, arena.acquire(), ());
         rkyv::api::serialize_using::<_, Panic>(&Self::wire(view), &mut serializer).always_ok();
+    }
+
+    /// What `write` would append, if the view already lies in memory as just those bytes.
+    #[doc(hidden)]
+    #[inline]
+    fn bare<'a>(_: Self::Ref<'a>) -> Option<&'a [u8]> {
+        None
     }
 
     /// # Safety

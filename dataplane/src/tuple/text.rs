@@ -39,6 +39,11 @@ impl Tuple for String {
     }
 
     #[inline]
+    fn bare<'a>(view: Self::Ref<'a>) -> Option<&'a [u8]> {
+        Some(view.as_bytes())
+    }
+
+    #[inline]
     unsafe fn read(bytes: &[u8]) -> &str {
         // SAFETY: the caller vouches that these were a `str` or passed `check`.
         unsafe { str::from_utf8_unchecked(bytes) }
@@ -95,6 +100,11 @@ impl Tuple for Vec<u8> {
     }
 
     #[inline]
+    fn bare<'a>(view: Self::Ref<'a>) -> Option<&'a [u8]> {
+        Some(view)
+    }
+
+    #[inline]
     unsafe fn read(bytes: &[u8]) -> &[u8] {
         bytes
     }
@@ -123,7 +133,7 @@ impl Serialize<Serializer<'_>> for Field<'_, [u8]> {
 
 /// `extend_from_slice`, without the call of `memcpy` that would cost a word more than its copy.
 #[inline(always)]
-fn append(bytes: &mut Vec<u8>, more: &[u8]) {
+pub(crate) fn append(bytes: &mut Vec<u8>, more: &[u8]) {
     let (len, count) = (bytes.len(), more.len());
     let Some(room) = bytes.spare_capacity_mut().first_chunk_mut::<16>().filter(|_| count <= 16)
     else {
