@@ -213,8 +213,9 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
     if let Some(seconds) = with.every {
         ensure!(!with.running, "give `every:` or `running:`, not both");
         ensure!(Duration::try_from_secs_f64(seconds).is_ok(), "`every:` is a number of seconds");
-        setup.set(keys::TICK, seconds);
     }
+    // Without `every:`, a tick that is set for the whole topology must not bring interim totals.
+    setup.set(keys::TICK, with.every);
     // One task, or one for each key, gets the same totals whichever way their tuples took.
     let is_whole = |routing: &Routing| match routing {
         Routing::Direct | Routing::All => false,
