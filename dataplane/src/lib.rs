@@ -22,6 +22,7 @@
 // Derived code names the library that users depend on.
 extern crate self as squall;
 
+pub mod activity;
 mod api;
 mod batch;
 mod emit;

@@ -65,6 +65,10 @@ mod linux {
         let _ = cores.map(|cores| sched_setaffinity(THIS_THREAD, &cores));
     }
 
+    pub(crate) fn thread_id() -> u32 {
+        nix::unistd::gettid().as_raw() as u32
+    }
+
     pub(super) fn sleeps() -> i64 {
         getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches())
     }
@@ -135,6 +139,11 @@ mod portable {
     }
 
     pub(crate) fn set_affinity(_: &Affinity) {}
+
+    /// Only the profiler asks, and that needs Linux.
+    pub(crate) fn thread_id() -> u32 {
+        0
+    }
 
     /// Sleeps are not counted by thread here, so any time off the CPU passes for one.
     pub(super) fn sleeps() -> i64 {

@@ -17,6 +17,7 @@ use crossbeam_utils::sync::Parker;
 pub(crate) use agenda::Agenda;
 pub(crate) use watchdog::watch;
 
+use crate::activity::Badge;
 use crate::task::{Runner, Step};
 use crate::worker::{Phase, Shared};
 use crate::{TaskId, lock, os};
@@ -48,6 +49,7 @@ impl Executor {
         if let Some(id) = self.core {
             core_affinity::set_for_current(core_affinity::CoreId { id });
         }
+        let badge = Badge::of_thread();
         let (mut agenda, mut now) = (lock(&self.agenda), Instant::now());
         while let Some(slot) = agenda.wait_for_task(&mut now, || self.shared.phase() == Phase::Gone)
         {
@@ -60,12 +62,15 @@ impl Executor {
             drop(agenda);
             let mut seat = lock(seat);
             // A task that is declared to block leaves before its first slice.
-            let step = if seat.runner.blocks() { Step::Busy } else { seat.runner.run(&mut now) };
+            let step = match seat.runner.blocks() {
+                true => Step::Busy,
+                false => badge.during(*task, || seat.runner.run(&mut now)),
+            };
             let blocks = seat.runner.blocks();
             drop(seat);
 
             if !(if blocks { bell.send_away() } else { bell.leave() }) {
-                return self.run_away(slot);
+                return self.run_away(slot, &badge);
             }
             agenda = lock(&self.agenda);
             if blocks {
@@ -79,18 +84,18 @@ impl Executor {
     fn spawn_away(self: &Arc<Self>, slot: usize) {
         let (this, task) = (self.clone(), self.seats[slot].0);
         let thread = thread::Builder::new().name(format!("task-{task}"));
-        if let Err(error) = thread.spawn(move || this.run_away(slot)) {
+        if let Err(error) = thread.spawn(move || this.run_away(slot, &Badge::of_thread())) {
             self.shared.abort(task, anyhow::Error::new(error).context("cannot start its thread"));
         }
     }
 
     /// Runs one task on this thread, unpinned, for as long as it blocks.
-    fn run_away(&self, slot: usize) {
+    fn run_away(&self, slot: usize, badge: &Badge) {
         os::set_affinity(&self.shared.affinity);
         let (task, seat) = &self.seats[slot];
         let mut seat = lock(seat);
         while seat.runner.blocks() && !seat.runner.is_closed() {
-            match seat.runner.run(&mut Instant::now()) {
+            match badge.during(*task, || seat.runner.run(&mut Instant::now())) {
                 _ if seat.runner.is_closed() => {}
                 Step::Busy => {}
                 Step::Idle(Some(time)) => seat.parker.park_deadline(time),
