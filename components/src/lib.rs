@@ -11,7 +11,7 @@
 //! ```
 
 // Derived code names the library that users depend on.
-#[cfg(feature = "kafka")]
+#[cfg(any(test, feature = "kafka"))]
 extern crate squall_dataplane as squall;
 
 mod acked_prefix;

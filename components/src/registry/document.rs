@@ -150,6 +150,11 @@ impl Mistakes {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Whether there are more than anyone would read, so that a costly search can stop.
+    pub(crate) fn is_plenty(&self) -> bool {
+        self.0.len() >= 100
+    }
 }
 
 impl Place {

@@ -1,7 +1,5 @@
-use std::cmp::Ordering;
-
 use serde::Deserialize;
-use squall_dataplane::{Bolt, Finish, Input, Output, Result, bail, ensure};
+use squall_dataplane::{Bolt, Context, Finish, Input, Output, Result, ensure};
 
 use crate::{Added, Setup, Value, Values};
 
@@ -11,7 +9,7 @@ use crate::{Added, Setup, Value, Values};
 pub struct Top {
     by: usize,
     limit: usize,
-    ranked: Vec<(f64, Values)>,
+    ranked: Vec<(Number, Values)>,
     leaving: Vec<Values>,
 }
 
@@ -28,23 +26,33 @@ impl Top {
 
     fn sort(&mut self) {
         self.ranked.sort_by(|(m, a), (n, b)| {
-            let (a, b) = (a.view(), b.view());
-            // Large integers can differ where their floats do not.
-            let exactly = b.get(self.by).zip(a.get(self.by)).into_iter();
-            let rest = || exactly.chain(a.iter().zip(b.iter())).map(compare).find(|it| it.is_ne());
-            n.total_cmp(m).then_with(|| rest().unwrap_or(Ordering::Equal))
+            let [a, b] = [a, b].map(|tuple| tuple.view().iter().map(tie_breaker));
+            n.cmp(m).then_with(|| a.cmp(b))
         });
         self.ranked.truncate(self.limit);
     }
 }
 
-fn compare(pair: (Value, Value)) -> Ordering {
-    let order = |value| match value {
-        Value::Int(integer) => (0, integer, ""),
-        Value::Text(text) => (1, 0, text),
-        _ => (2, 0, ""),
+/// A float's bits, turned to sort as it does, and then the integer, which may have more digits.
+type Number = (i64, i128);
+
+fn number(value: Value) -> Option<Number> {
+    let (float, integer) = match value {
+        Value::Int(integer) => (integer as f64, integer),
+        Value::Float(float) if !float.is_nan() => (float + 0.0, float as i128),
+        // CSV has nothing but text.
+        Value::Text(text) | Value::BigInt(text) => {
+            let float = || text.trim().parse().ok().map(Value::Float);
+            return number(text.trim().parse().ok().map(Value::Int).or_else(float)?);
+        }
+        _ => return None,
     };
-    order(pair.0).cmp(&order(pair.1))
+    let bits = float.to_bits() as i64;
+    Some((if bits < 0 { bits ^ i64::MAX } else { bits }, integer))
+}
+
+fn tie_breaker(value: Value<'_>) -> Result<&str, Option<Number>> {
+    value.as_str().ok_or_else(|| number(value))
 }
 
 impl Bolt for Top {
@@ -53,16 +61,8 @@ impl Bolt for Top {
 
     fn execute(&mut self, tuple: Input<Values>, _: &mut Output<Values>) -> Result {
         let value = tuple.field(self.by)?;
-        let rank = match value {
-            Value::Int(integer) => Some(integer as f64),
-            Value::Float(float) => Some(float),
-            // CSV has nothing but text.
-            Value::Text(text) | Value::BigInt(text) => text.trim().parse().ok(),
-            _ => None,
-        };
-        let Some(rank) = rank.filter(|it| !it.is_nan()) else {
-            bail!("expected a number to rank by, not {value:?}");
-        };
+        let rank =
+            number(value).with_context(|| format!("cannot rank by {value:?}, not a number"))?;
         self.ranked.push((rank, tuple.owned()));
         if self.ranked.len() / 2 > self.limit.max(64) {
             self.sort();

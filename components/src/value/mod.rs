@@ -151,3 +151,6 @@ impl Display for Value<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -124,7 +124,11 @@ impl<'a> Graph<'a> {
 
     fn check(&mut self, blueprint: &Blueprint, mistakes: &mut Mistakes) {
         let kinds: BTreeMap<_, _> = self.components.iter().map(|it| (&*it.id, it.kind)).collect();
+        let (mut subscriptions, mut first_readers) = (HashMap::new(), HashMap::new());
         for wire @ Wire { link, .. } in &blueprint.wires {
+            if mistakes.is_plenty() {
+                break;
+            }
             for (id, place) in [(&link.from, &wire.from), (&link.to, &wire.to)] {
                 if !kinds.contains_key(id.as_str()) {
                     mistakes.push(place.mistake(unknown("component", id, kinds.keys())));
@@ -134,20 +138,20 @@ impl<'a> Graph<'a> {
                 let message = format!("`{}` is a spout, which reads no stream", link.to);
                 mistakes.push(wire.to.mistake(message));
             }
-            let earlier =
-                self.outputs(&link.from).iter().take_while(|it| !std::ptr::eq(**it, wire));
-            let is_direct = |wire: &Wire| wire.link.routing == Routing::Direct;
-            let clash = earlier.filter(|it| it.link.stream == link.stream).find_map(|other| {
-                let at = &other.from;
-                if other.link.to == link.to {
-                    Some(format!("`{}` reads this stream already, at {at}; remove one", link.to))
-                } else if other.is_sound && wire.is_sound && is_direct(other) != is_direct(wire) {
-                    Some(format!("all readers of a stream are DIRECT or none is; see {at}"))
-                } else {
-                    None
+            let stream = (&link.from, &link.stream);
+            if let Some(at) = subscriptions.insert((stream, &link.to), &wire.from) {
+                let message =
+                    format!("`{}` reads this stream already, at {at}; remove one", link.to);
+                mistakes.push(wire.from.mistake(message));
+            } else if wire.is_sound {
+                let is_direct = link.routing == Routing::Direct;
+                let (first, at) = *first_readers.entry(stream).or_insert((is_direct, &wire.from));
+                if first != is_direct {
+                    let message =
+                        format!("all readers of a stream are DIRECT or none is; see {at}");
+                    mistakes.push(wire.from.mistake(message));
                 }
-            });
-            mistakes.extend(clash.map(|message| wire.from.mistake(message)));
+            }
         }
         // Any other mistake may be the reason for these.
         if mistakes.is_empty() {

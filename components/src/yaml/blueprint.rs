@@ -1,6 +1,6 @@
 //! A file and those that it includes, merged into one list of components and streams.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -34,13 +34,17 @@ pub struct Blueprint {
     pub wires: Vec<Wire>,
 }
 
+type Object = (Kind, String, Node);
+
 /// The parts of one file, and then of its includes too.
 #[derive(Default)]
 struct Parts {
     name: Option<Node>,
     requirements: Option<Node>,
     config: BTreeMap<String, Node>,
-    objects: Vec<(Kind, String, Node)>,
+    objects: Vec<Object>,
+    /// Indices into `objects`. Helpers have ids of their own.
+    by_id: HashMap<(bool, String), usize>,
     streams: Vec<Node>,
 }
 
@@ -120,7 +124,7 @@ impl Reader<'_> {
             requirements: root.get("requirements").cloned(),
             config: mistakes.note(root.map("config")).into_iter().flatten().map(owned).collect(),
             streams: mistakes.note(root.list("streams")).unwrap_or_default().to_vec(),
-            objects: Vec::new(),
+            ..Parts::default()
         };
         let lists = [(Kind::Helper, "components"), (Kind::Spout, "spouts"), (Kind::Bolt, "bolts")];
         for (kind, key) in lists {
@@ -199,17 +203,26 @@ fn owned((key, value): (&str, &Node)) -> (String, Node) {
 impl Parts {
     fn add(&mut self, kind: Kind, node: &Node) -> Result<(), Mistake> {
         let id = name_of(node.require("id")?)?;
-        if let Some(index) = self.position(kind, &id) {
-            let line = self.objects[index].2.place.line;
-            return Err(node.place.mistake(format!("the id `{id}` is taken, on line {line}")));
+        match self.put((kind, id, node.clone()), false) {
+            Some((_, id, Node { place, .. })) => {
+                Err(node.place.mistake(format!("the id `{id}` is taken, on line {}", place.line)))
+            }
+            None => Ok(()),
         }
-        self.objects.push((kind, id, node.clone()));
-        Ok(())
     }
 
-    fn position(&self, kind: Kind, id: &str) -> Option<usize> {
-        let is_helper = kind == Kind::Helper;
-        self.objects.iter().position(|it| it.1 == id && (it.0 == Kind::Helper) == is_helper)
+    /// If the id was taken, returns the object that has it now.
+    fn put(&mut self, object: Object, overrides: bool) -> Option<&Object> {
+        let (key, end) = ((object.0 == Kind::Helper, object.1.clone()), self.objects.len());
+        let index = *self.by_id.entry(key).or_insert(end);
+        if index == end {
+            self.objects.push(object);
+            return None;
+        }
+        if overrides {
+            self.objects[index] = object;
+        }
+        self.objects.get(index)
     }
 
     fn merge(&mut self, other: Self, overrides: bool) {
@@ -223,11 +236,7 @@ impl Parts {
             }
         }
         for object in other.objects {
-            match self.position(object.0, &object.1) {
-                None => self.objects.push(object),
-                Some(index) if overrides => self.objects[index] = object,
-                Some(_) => {}
-            }
+            self.put(object, overrides);
         }
         self.streams.extend(other.streams);
     }

@@ -4,13 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use crate::registry::document::{Content, Mistake, Node, Place};
 
 const MAX_DEPTH: usize = 64;
 /// Aliases of aliases can make a short file stand for a huge one.
 const MAX_COPIED_BYTES: usize = 32 << 20;
+
+/// Text that was copied from a web page has these, and they look like any space.
+const NO_BREAK_SPACE: char = '\u{a0}';
+const PLAIN_SPACES: &str = "replace the no-break spaces on this line with plain ones";
 
 type Result<T> = std::result::Result<T, Mistake>;
 
@@ -50,12 +54,7 @@ impl<'a> Reader<'a> {
             Some(Ok((event, span))) => Ok((event, place(span.start.line()))),
             None => Ok((Event::StreamEnd, place(1))),
             Some(Err(error)) => {
-                let line = error.marker().line();
-                let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-                let advice = match text.trim_start_matches(' ').starts_with('\t') {
-                    true => "indent with spaces, not tabs",
-                    false => "check the indentation, quotes and brackets here and above",
-                };
+                let (line, advice) = cause(&error, self.text);
                 Err(place(line).mistake(format!("this is not YAML ({}); {advice}", error.info())))
             }
         }
@@ -67,6 +66,9 @@ impl<'a> Reader<'a> {
         let too_deep = || place.mistake(format!("this is nested more than {MAX_DEPTH} deep"));
         let (content, anchor, tag) = match event {
             _ if depth > MAX_DEPTH => return Err(too_deep()),
+            Event::Scalar(text, ScalarStyle::Plain, ..) if has_false_space(&text) => {
+                return Err(place.mistake(PLAIN_SPACES));
+            }
             Event::Scalar(text, style, anchor, tag) => {
                 let is_plain =
                     style == ScalarStyle::Plain && tag.as_ref().is_none_or(|it| it.suffix != "str");
@@ -102,6 +104,25 @@ impl<'a> Reader<'a> {
     fn items(&mut self, depth: usize) -> Result<Vec<Node>> {
         std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
     }
+}
+
+/// The line to look at, which is not always where the parser gave up, and what to do there.
+fn cause(error: &ScanError, text: &str) -> (usize, &'static str) {
+    let (line, lines) = (error.marker().line(), (1..).zip(text.lines()));
+    let false_space = lines.clone().take(line).filter(|it| has_false_space(it.1)).last();
+    let mut rest = lines.skip(line.saturating_sub(1));
+    let tab = rest.find(|(_, text)| text.trim_start_matches(' ').starts_with('\t'));
+    match (tab.filter(|it| it.0 == line || error.info().contains("tab")), false_space) {
+        (Some((line, _)), _) => (line, "indent with spaces, not tabs"),
+        (_, Some((line, _))) => (line, PLAIN_SPACES),
+        _ => (line, "check the indentation, quotes and brackets here and above"),
+    }
+}
+
+/// Whether a no-break space stands where YAML's syntax has a space.
+fn has_false_space(text: &str) -> bool {
+    let before = text.split_once(NO_BREAK_SPACE).map(|parts| parts.0.trim_start());
+    before.is_some_and(|it| matches!(it, "" | "-") || it.ends_with(':'))
 }
 
 /// Pairs keys with values, and fills in what `<<:` brings.

@@ -1,0 +1,94 @@
+use std::time::Duration;
+
+use squall::testing::{BoltTest, Simulation, collect};
+use squall::{Count, Generator, Result, Topology, Value, Values};
+
+use crate::Project;
+
+/// The lines of a file, through these bolts in turn, to standard output.
+fn pipeline(input: impl AsRef<[u8]>, bolts: &[&str]) -> Project {
+    let mut yaml = "spouts: [{id: b0, use: file, with: {path: in}}]\nbolts:\n".to_owned();
+    let mut streams = "streams:\n".to_owned();
+    for (index, bolt) in bolts.iter().chain(&["use: stdout"]).enumerate() {
+        yaml += &format!("  - {{id: b{}, {bolt}}}\n", index + 1);
+        streams += &format!("  - {{from: b{index}, to: b{}}}\n", index + 1);
+    }
+    Project::new(&(yaml + &streams)).with("job/in", input)
+}
+
+const EVENTS: &str = r#"{"user": {"name": "ada", "tags": ["x"]}, "ip.src": "a", "n": 1}
+
+{"n": 1.0, "user": {"name": "bo"}, "ip.src": "b"}
+{"n": 20, "user": {"name": "ada"}, "ip.src": "a"}"#;
+
+#[test]
+fn json_is_parsed_and_its_parts_are_selected() {
+    let picked = ["use: parse_json, with: {fields: [user.name, ip.src, user.tags.0]}"];
+    let selected = [
+        "use: parse_json",
+        "use: select, with: {fields: [value.user.name, value.ip.src, value.user.tags.0]}",
+    ];
+    let ran = pipeline(EVENTS, &picked).run(&[]);
+    assert_eq!(ran.lines()[0], "ada\ta\tx");
+    assert_eq!(ran.lines(), pipeline(EVENTS, &selected).run(&[]).lines());
+
+    let kept = pipeline("{\"a\": 1}", &["use: parse_json, with: {fields: a, keep: line}"]);
+    assert_eq!(kept.run(&[]).lines(), ["1\t{\"a\": 1}"]);
+}
+
+#[test]
+fn equal_keys_are_counted_together_and_ranked() {
+    let parse = "use: parse_json, with: {fields: [n, user.name], as: [n, name]}";
+    assert_eq!(pipeline(EVENTS, &[parse, "use: count"]).run(&[]).sorted(), ["1\t2", "20\t1"]);
+    let top = pipeline(EVENTS, &[parse, "use: top, with: {by: n, limit: 2}"]);
+    assert_eq!(top.run(&[]).lines(), ["20\tada", "1\tada"]);
+
+    let numbers: Vec<_> = (0..1000).map(|n| (n * 7 % 1000).to_string()).collect();
+    let bolts = ["use: split, with: {separator: ',', as: n}", "use: top, with: {by: n, limit: 2}"];
+    assert_eq!(pipeline(numbers.join(",,"), &bolts).run(&[]).lines(), ["999", "998"]);
+}
+
+#[test]
+fn dead_letters_are_a_stream() {
+    let yaml = "config: {topology.replay.max.tries: 2, topology.replay.harmless: true}
+spouts: [{id: lines, use: file, with: {path: in}}]
+bolts:
+  - {id: parse, use: parse_json}
+  - {id: letters, use: select, with: {fields: [record, tries]}}
+  - {id: print, use: stdout}
+streams:
+  - {from: lines, to: parse}
+  - {from: lines, to: letters, grouping: {type: SHUFFLE, streamId: dead_letters}}
+  - {from: letters, to: print}";
+    let ran = Project::new(yaml).with("job/in", b"1\n{broken\ncaf\xe9\n").run(&[]);
+    assert_eq!(ran.sorted(), ["caf\\xe9\t0", "{broken\t2"]);
+}
+
+#[test]
+fn a_tick_emits_the_counts_that_changed() -> Result {
+    let second = Duration::from_secs(1);
+    let total = |word, count: u64| Values::from([Value::Text(word), count.into()]);
+    let mut test = BoltTest::with(|| Count::by([0]), |bolt| bolt.tick_every(second))?;
+    test.send("a")?;
+    assert_eq!(test.advance(second)?, [total("a", 1)]);
+    test.send("b")?;
+    assert_eq!(test.advance(second)?, [total("b", 1)]);
+    assert_eq!(test.advance(second)?, []);
+    assert_eq!(test.finish()?.len(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_generator_keeps_its_rate_over_all_tasks() -> Result {
+    let mut topology = Topology::new("paced");
+    let generator = || Generator::new(|n| n).rate(100.0).count(250);
+    let numbers = collect(&topology.spout("numbers", generator).tasks(3), "all");
+    let mut simulation = Simulation::new(topology)?;
+    simulation.advance(Duration::from_millis(995))?;
+    let mut first = numbers.take();
+    first.sort_unstable();
+    assert_eq!(first, Vec::from_iter(0..100));
+    simulation.run()?;
+    assert_eq!(numbers.take().len(), 150);
+    Ok(())
+}
