@@ -78,7 +78,7 @@ fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
     longs.map(|long| format!("--{long}")).chain(shorts.map(|short| format!("-{short}")))
 }
 
-fn seconds(text: &str) -> Result<Duration> {
+pub fn seconds(text: &str) -> Result<Duration> {
     let seconds = Duration::try_from_secs_f64(text.parse()?)?;
     // A century is for ever, and can still be added to a clock.
     Ok(seconds.min(Duration::from_secs(100 * 365 * 24 * 3600)))

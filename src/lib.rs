@@ -32,6 +32,7 @@
 mod cluster;
 mod flags;
 mod job;
+mod load;
 mod local;
 #[cfg(feature = "yaml")]
 mod yaml;
@@ -41,6 +42,7 @@ pub use squall_components::*;
 pub use squall_dataplane::*;
 
 pub use job::{drive, main, subcommand};
+pub use load::{LoadReport, LoadTest, Machine, Percentiles, load_test};
 pub use local::{Outcome, Run};
 #[cfg(feature = "yaml")]
 pub use yaml::{Properties, YamlArgs};

@@ -1,70 +1,108 @@
 //! Runs a workload on Squall, verifies its results, and reports rates, latency, CPU and memory.
 
-mod measure;
+mod own;
 mod recovery;
-mod source;
-mod tally;
 mod workloads;
 
-use std::cell::OnceCell;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, TypedValueParser};
 use squall::prelude::*;
 
-use tally::Tallies;
 use workloads::Workload;
 
-/// Runs a workload, and measures it for the time given by --for (5 s) after a second's warm-up
-#[derive(Clone, clap::Args)]
-#[command(
-    after_help = "`squall-bench recovery` measures how long a cluster takes to get over faults."
-)]
-struct Args {
-    workload: Workload,
+const COMMANDS: &str = "\
+Commands, each with a --help of its own:
+  squall-bench recovery  Measure how long a cluster takes to get over faults";
 
-    /// The text for wordcount [default: a generated one]
+/// Puts a workload or your own topology under load, and reports rates, latency, CPU and memory
+#[derive(clap::Args)]
+#[command(after_help = COMMANDS)]
+struct Args {
+    /// One of these, or a topology in YAML
+    #[arg(value_name = "WORKLOAD", value_parser = SubjectParser)]
+    subject: Subject,
+
+    /// The records to replay, or the text for wordcount [default: a generated one]
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
 
-    /// Offer this many records a second, on schedule whatever happens [default: all it takes]
-    #[arg(long, value_name = "PER_SEC")]
-    rate: Option<u64>,
+    /// The spout of a topology in YAML whose place the load takes
+    #[arg(long, value_name = "NAME", requires = "input")]
+    spout: Option<String>,
 
-    /// Tasks for each component of wordcount, and for the bolt of sleep
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    tasks: usize,
+    #[command(flatten)]
+    properties: squall::Properties,
 
-    /// Kill the last worker once a second, to see how long the flow pauses
+    /// Tasks for each component [default: 2]; for fanout, sinks [8]; for tasks, all together [500]
+    #[arg(long, value_name = "N")]
+    tasks: Option<NonZeroUsize>,
+
+    /// The size of payload's tuples, from 16 to 1M; K is 1,024
+    #[arg(long, value_name = "SIZE", default_value = "1K", value_parser = workloads::size)]
+    bytes: usize,
+
+    /// The pass-through bolts in a row of deep
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    depth: u8,
+
+    /// The distinct keys of zipf
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    keys: u32,
+
+    /// Zipf's exponent; 0 makes all keys equally frequent
+    #[arg(long, value_name = "S", default_value_t = 1.0)]
+    skew: f64,
+
+    /// Group the tuples of tasks by a key, in place of shuffling them
     #[arg(long)]
-    kill: bool,
+    keyed: bool,
+}
 
-    /// Track nothing
-    #[arg(long)]
-    no_ack: bool,
+#[derive(Clone)]
+enum Subject {
+    Stock(Workload),
+    Own(PathBuf),
+}
 
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+/// Takes what has an extension for a file, and lists the workloads in the help.
+#[derive(Clone)]
+struct SubjectParser;
+
+impl TypedValueParser for SubjectParser {
+    type Value = Subject;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Subject, clap::Error> {
+        match std::path::Path::new(value).extension() {
+            Some(_) => Ok(Subject::Own(value.into())),
+            None => clap::value_parser!(Workload)
+                .map(Subject::Stock)
+                .parse_ref(command, argument, value),
+        }
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Workload::value_variants().iter().filter_map(Workload::to_possible_value)))
+    }
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == "recovery") {
-        return recovery::main();
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some("recovery") => recovery::main(),
+        _ => squall::load_test(|args: Args, load| {
+            option_env!("SQUALL_COMMIT").into_iter().for_each(|commit| load.commit(commit));
+            match &args.subject {
+                Subject::Stock(workload) => workloads::build(*workload, &args, load),
+                Subject::Own(file) => own::build(file, &args, load),
+            }
+        }),
     }
-    let setup = OnceCell::new();
-    let build = |args: Args| {
-        let mut topology = workloads::build(&args)?;
-        let tallies = Tallies::new(&mut topology)?;
-        setup.get_or_init(|| (args, tallies));
-        Ok(topology)
-    };
-    squall::drive(build, |run| {
-        let (args, tallies) = setup.get().context("the topology is built before it runs")?;
-        let report = measure::measure(run, args, tallies)?;
-        match args.json {
-            true => println!("{}", serde_json::to_string(&report)?),
-            false => print!("{report}"),
-        }
-        Ok(ExitCode::SUCCESS)
-    })
 }

@@ -21,6 +21,7 @@ mod format;
 mod iter;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod load;
 mod registry;
 mod saved_position;
 mod sink;
@@ -39,6 +40,7 @@ pub use iter::IterSpout;
 pub use kafka::{
     Decoded, Kafka, KafkaId, KafkaRecord, KafkaRecordRef, KafkaSink, KafkaSpout, Outgoing,
 };
+pub use load::{Interval, Load, LoadPlan, Records, Replay, StandIn, Tally, Timeline};
 pub use registry::{Added, Inlet, Link, Mistakes, Registry, Routing, Setup};
 pub use saved_position::SavedPosition;
 pub use sink::Sink;

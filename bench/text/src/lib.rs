@@ -48,6 +48,11 @@ impl Text {
         &self.lines
     }
 
+    /// The same, to keep.
+    pub fn into_lines(self) -> Vec<String> {
+        self.lines
+    }
+
     /// The [`Counts::digest`] of `lines_read` lines, cycled from the first.
     pub fn digest(&self, lines_read: u64) -> u64 {
         let length = self.lines.len() as u64;
@@ -64,6 +69,11 @@ impl Text {
 #[inline]
 pub fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split_ascii_whitespace()
+}
+
+/// The [`Counts::digest`] of one line.
+pub fn line_digest(line: &str) -> u64 {
+    digest(words(line).map(|word| (word, 1)))
 }
 
 /// How often each word was seen.

@@ -6,7 +6,7 @@ mod grouping;
 mod node;
 mod plan;
 
-use std::any::Any;
+use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -73,6 +73,33 @@ impl Topology {
         let factory = Arc::new(factory);
         let new_task = move |task| Box::new(SpoutTask::new(task, factory.clone())) as _;
         Node::spout(&self.0, self.add(name.into(), true, S::STAYS_ON_HOST, new_task))
+    }
+
+    /// Puts another spout in the place of the one named, with its tasks, settings and readers.
+    pub fn replace_spout<S: Spout>(
+        &mut self,
+        name: &str,
+        factory: impl Fn() -> S + Send + Sync + 'static,
+    ) -> Result<SpoutNode<S::Out>> {
+        let components = &mut self.0.borrow_mut().components;
+        let spouts = || components.iter().enumerate().filter(|(_, it)| it.is_spout);
+        let Some((index, _)) = spouts().find(|(_, it)| it.name == name) else {
+            let names: Vec<_> = spouts().map(|(_, it)| it.name.as_str()).collect();
+            anyhow::bail!("there is no spout `{name}`; choose from `{}`", names.join("`, `"));
+        };
+        let inputs = components.iter().flat_map(|bolt| &bolt.inputs);
+        for input in inputs.filter(|it| it.source == index && it.side.is_none()) {
+            let ((id, read), emitted) = (input.grouping.tuple_type(), type_name::<S::Out>());
+            let fits = id == TypeId::of::<S::Out>();
+            anyhow::ensure!(
+                fits,
+                "`{name}` is read as {read}, but its replacement emits {emitted}"
+            );
+        }
+        let (factory, spout) = (Arc::new(factory), &mut components[index]);
+        spout.new_task = Box::new(move |task| Box::new(SpoutTask::new(task, factory.clone())));
+        spout.stays_on_host = S::STAYS_ON_HOST;
+        Ok(Node::spout(&self.0, index))
     }
 
     /// Adds a bolt. `factory` is called once for each task, and again after a panic.

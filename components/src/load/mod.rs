@@ -1,0 +1,306 @@
+//! The source of a load test: records as fast as they are taken, or on a schedule that nothing slows.
+
+mod replay;
+mod stand_in;
+mod timeline;
+
+use std::num::NonZeroU64;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use squall_dataplane::{
+    Emit, Failure, Next, Result, Retry, Side, Spout, SpoutOutput, Task, TaskId, Tuple,
+};
+
+pub use replay::Replay;
+pub use stand_in::StandIn;
+pub use timeline::{Interval, Timeline};
+
+/// At full speed a clock read would cost as much as a tuple, so a record is timed about this often,
+/// but at least one in so many.
+const TIMED_EVERY: Duration = Duration::from_micros(20);
+const TIMED_ONE_IN: u64 = 1021;
+/// The records that were due and never sent are recorded in so many groups.
+const UNSENT_GROUPS: u64 = 1000;
+
+/// An endless series of records. Each task has one of its own.
+#[allow(unused_variables)]
+pub trait Records: Send + 'static {
+    /// What a record is.
+    type Out: Tuple;
+
+    /// Called first.
+    fn open(&mut self, task: &Task) {}
+
+    /// The next record.
+    fn next(&mut self) -> impl Emit<Self::Out>;
+
+    /// What the sinks' digests add up to, wrapping, once they have had the first `count` records.
+    fn digest(&self, count: u64) -> u64 {
+        0
+    }
+
+    /// The size of each record, if the test is about bytes.
+    fn bytes(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// What a [`Load`] is to do. It reads this from the setting [`LoadPlan::KEY`].
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct LoadPlan {
+    /// Records a second, over the spout's tasks. Without it, all that the topology takes.
+    pub rate: Option<f64>,
+    /// Records that are due before this are not timed.
+    pub warm_up: Duration,
+    /// The input ends this long after the warm-up. Without it, it goes on until it is stopped.
+    pub measure: Option<Duration>,
+    /// Whether to keep latencies by when they occurred.
+    pub has_timeline: bool,
+}
+
+impl LoadPlan {
+    /// The setting's key.
+    pub const KEY: &str = "load.plan";
+}
+
+/// What one task of a [`Load`] saw, or the sum of several.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Tally {
+    /// Whose it is.
+    pub task: TaskId,
+    /// The time from the warm-up's end to the stop.
+    pub measured: Duration,
+    /// The acks of that time, and the latency of the records that were due in it.
+    pub timeline: Timeline,
+    /// The longest time in it without an ack.
+    pub longest_pause: Duration,
+    /// Tries that failed, the warm-up's included.
+    pub failed: u64,
+    /// Records that were due at the stop and not yet sent.
+    pub unsent: u64,
+    /// The [`Records::digest`] of all that was sent.
+    pub digest: u64,
+    /// See [`Records::bytes`].
+    pub record_bytes: Option<usize>,
+}
+
+impl Tally {
+    /// Each task emits its tally here as JSON, once it has stopped and all its records are acked.
+    pub const STREAM: Side<String> = Side::new("tally");
+
+    /// Adds another task's.
+    pub fn add(&mut self, other: Self) {
+        self.measured = self.measured.max(other.measured);
+        self.timeline.add(other.timeline);
+        self.longest_pause = self.longest_pause.max(other.longest_pause);
+        self.failed += other.failed;
+        self.unsent += other.unsent;
+        self.digest = self.digest.wrapping_add(other.digest);
+        self.record_bytes = other.record_bytes;
+    }
+}
+
+/// An open-loop source. A record's latency runs from when it was due to its ack, across replays, so
+/// a stall counts against every record that it held up, whether or not that had been sent.
+///
+/// `squall::load_test` sets it up and reports its results.
+pub struct Load<R> {
+    records: R,
+    sent: u64,
+    acked: u64,
+    /// Records before this number leave without a look at the clock.
+    untimed_before: u64,
+    watch: Option<Watch>,
+}
+
+/// Keeps a task's schedule and takes its times, which count from its first activation.
+struct Watch {
+    task: Task,
+    index: f64,
+    tasks: f64,
+    plan: LoadPlan,
+    started: Instant,
+    /// A time that has passed. Records that were due by then need no new one.
+    seen: Duration,
+    /// When this slice's acks came, if anybody has asked.
+    heard: Option<Duration>,
+    last_ack: Duration,
+    counted: u64,
+    stopped: Option<Duration>,
+    owes_tally: bool,
+    tally: Tally,
+}
+
+impl<R> Load<R> {
+    /// A source of these records.
+    pub fn new(records: R) -> Self {
+        Self { records, sent: 0, acked: 0, untimed_before: 0, watch: None }
+    }
+
+    #[inline]
+    fn watch(&mut self) -> &mut Watch {
+        self.watch.as_mut().expect("a spout is opened first")
+    }
+
+    /// When the next record was due, or else what to answer.
+    fn take_turn(&mut self) -> Result<Duration, Next> {
+        let (sent, watch) = (self.sent, self.watch.as_mut().ok_or(Next::End)?);
+        let due = watch.plan.rate.map(|_| watch.due(sent));
+        if due.is_none_or(|due| due > watch.seen) {
+            watch.seen = watch.now();
+        }
+        let end = watch.plan.measure.map_or(Duration::MAX, |time| watch.plan.warm_up + time);
+        if watch.seen >= end {
+            watch.stop(sent);
+            return Err(Next::End);
+        }
+        match due {
+            Some(due) if due <= watch.seen => Ok(due),
+            Some(due) => Err(watch.started.checked_add(due.min(end)).map_or(Next::Idle, Next::At)),
+            None => {
+                let stride = sent as f64 * TIMED_EVERY.div_duration_f64(watch.seen);
+                self.untimed_before = sent + (stride as u64).min(TIMED_ONE_IN);
+                Ok(watch.seen)
+            }
+        }
+    }
+}
+
+impl Watch {
+    fn now(&self) -> Duration {
+        self.task.now() - self.started
+    }
+
+    /// Tasks take the spout's records in turn, so that together they keep an even pace.
+    fn due(&self, number: u64) -> Duration {
+        let seconds = (number as f64 * self.tasks + self.index) / self.plan.rate.unwrap_or(0.0);
+        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+    }
+
+    fn heard(&mut self) -> Duration {
+        *self.heard.get_or_insert_with(|| self.task.now() - self.started)
+    }
+
+    fn record(&mut self, due: Duration, done: Duration, records: u64) {
+        if due >= self.plan.warm_up {
+            let time = self.stopped.unwrap_or(done).saturating_sub(self.plan.warm_up);
+            self.tally.timeline.at(time).latency.record(done.saturating_sub(due), records);
+        }
+    }
+
+    fn count(&mut self, acked: u64) {
+        let (now, new) = (self.heard(), acked - std::mem::replace(&mut self.counted, acked));
+        (self.seen, self.heard) = (now, None);
+        let Some(time) = now.checked_sub(self.plan.warm_up) else { return };
+        let pause = time.saturating_sub(std::mem::replace(&mut self.last_ack, time));
+        self.tally.longest_pause = self.tally.longest_pause.max(pause);
+        if self.stopped.is_none() {
+            self.tally.timeline.at(time).acked += new;
+        }
+    }
+
+    /// A record that is overdue and unsent counts with the time that it has waited so far.
+    fn stop(&mut self, sent: u64) {
+        if self.stopped.is_some() {
+            return;
+        }
+        let now = self.now();
+        (self.stopped, self.owes_tally) = (Some(now), true);
+        self.tally.measured = now.saturating_sub(self.plan.warm_up);
+
+        let (index, tasks, rate) = (self.index, self.tasks, self.plan.rate.unwrap_or(0.0));
+        let due_before =
+            |time: Duration| ((time.as_secs_f64() * rate - index) / tasks).ceil() as u64;
+        self.tally.unsent = due_before(now).saturating_sub(sent);
+        let (mut first, end) = (due_before(self.plan.warm_up).max(sent), due_before(now));
+        let size = end.saturating_sub(first).div_ceil(UNSENT_GROUPS);
+        while first < end {
+            let records = size.min(end - first);
+            self.record(self.due(first + records / 2), now, records);
+            first += records;
+        }
+    }
+}
+
+impl<R: Records> Spout for Load<R> {
+    type Out = R::Out;
+    /// When a timed record was due, in nanoseconds.
+    type Id = Option<NonZeroU64>;
+
+    fn open(&mut self, task: &Task) -> Result {
+        self.records.open(task);
+        let plan: LoadPlan = task.settings().get(LoadPlan::KEY)?.unwrap_or_default();
+        self.watch = Some(Watch {
+            task: task.clone(),
+            index: task.index() as f64,
+            tasks: task.peers().len() as f64,
+            plan,
+            started: task.now(),
+            seen: Duration::ZERO,
+            heard: None,
+            last_ack: Duration::ZERO,
+            counted: 0,
+            stopped: Some(Duration::ZERO),
+            owes_tally: false,
+            tally: Tally { timeline: Timeline::new(plan.has_timeline), ..Tally::default() },
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+        let mut id = None;
+        if self.sent >= self.untimed_before {
+            match self.take_turn() {
+                Ok(due) => id = NonZeroU64::new(due.as_nanos() as u64),
+                Err(next) => return Ok(next),
+            }
+        }
+        self.sent += 1;
+        out.emit(id, self.records.next());
+        Ok(Next::More)
+    }
+
+    #[inline]
+    fn ack(&mut self, due: Self::Id) {
+        self.acked += 1;
+        if let Some(due) = due {
+            let watch = self.watch();
+            let now = watch.heard();
+            watch.record(Duration::from_nanos(due.get()), now, 1);
+        }
+    }
+
+    fn fail(&mut self, _: &Self::Id, _: &Failure) -> Retry {
+        self.watch().tally.failed += 1;
+        Retry::Yes
+    }
+
+    fn attend(&mut self, out: &mut SpoutOutput<Self>) -> Result<Option<Instant>> {
+        let Some(watch) = &mut self.watch else { return Ok(None) };
+        if self.acked > watch.counted {
+            watch.count(self.acked);
+        }
+        if watch.owes_tally && self.acked == self.sent {
+            (watch.owes_tally, watch.tally.task) = (false, watch.task.id());
+            watch.tally.digest = self.records.digest(self.sent);
+            watch.tally.record_bytes = self.records.bytes();
+            out.side(Tally::STREAM).emit_untracked(serde_json::to_string(&watch.tally)?);
+        }
+        Ok(None)
+    }
+
+    /// An operator's pause is no stall: the clock goes on from where it was stopped.
+    fn activate(&mut self) {
+        let watch = self.watch();
+        let stopped = watch.stopped.take().unwrap_or_default();
+        (watch.started, watch.seen) = (watch.task.now() - stopped, stopped);
+        watch.owes_tally = false;
+    }
+
+    fn deactivate(&mut self) {
+        let sent = self.sent;
+        self.watch().stop(sent);
+    }
+}
