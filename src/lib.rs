@@ -71,4 +71,6 @@ mod manual {
     struct Guarantees;
     #[doc = include_str!("../docs/running.md")]
     struct Running;
+    #[doc = include_str!("../docs/multilang.md")]
+    struct Multilang;
 }

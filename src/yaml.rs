@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use squall_components::streamparse;
+
 use crate::{Context, Registry, Result, Sources, Topology};
 
 /// A topology's file and its properties, as the arguments of [`main`](crate::main).
@@ -56,7 +58,12 @@ impl Properties {
 
     /// Builds the topology in `file`, and returns it with all that was read for it.
     pub fn load(&self, file: &Path, registry: &Registry) -> Result<(Topology, Sources)> {
-        let mut sources = Sources::file(file)?;
+        let mut sources = if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("py")) {
+            let (project, flux) = streamparse::to_flux(file)?;
+            Sources::text(project.join(file.file_name().unwrap_or_default()), flux)
+        } else {
+            Sources::file(file)?
+        };
         for path in &self.filter {
             sources.define_from(path)?;
         }

@@ -22,6 +22,7 @@ mod iter;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod load;
+mod multilang;
 mod registry;
 mod saved_position;
 mod sink;
@@ -41,6 +42,7 @@ pub use kafka::{
     Decoded, Kafka, KafkaId, KafkaRecord, KafkaRecordRef, KafkaSink, KafkaSpout, Outgoing,
 };
 pub use load::{Interval, Load, LoadPlan, Records, Replay, StandIn, Tally, Timeline};
+pub use multilang::{FromRow, Script, Serializer, ShellBolt, ShellSpout, ToRow, streamparse};
 pub use registry::{Added, Inlet, Link, Mistakes, Registry, Routing, Setup};
 pub use saved_position::SavedPosition;
 pub use sink::Sink;

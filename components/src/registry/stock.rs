@@ -5,6 +5,7 @@ impl Registry {
     pub fn stock() -> Self {
         let mut registry = Self::default();
         crate::file::register(&mut registry);
+        crate::multilang::register(&mut registry);
         crate::transforms::register(&mut registry);
         #[cfg(feature = "kafka")]
         crate::kafka::register(&mut registry);

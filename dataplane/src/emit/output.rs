@@ -154,7 +154,8 @@ impl<T: Tuple> Output<T> {
         }
     }
 
-    fn emission(&mut self) -> Emission<'_, T> {
+    /// The main stream, as [`side`](Self::side) gives a further one.
+    pub fn emission(&mut self) -> Emission<'_, T> {
         Emission {
             routes: Some(&mut self.main),
             outbox: &mut self.outbox,
@@ -215,6 +216,14 @@ impl<T: Tuple> Emission<'_, T> {
     /// Leaves the tuple out of any tree: nobody waits for it, and it is not replayed.
     pub fn unanchored(self) -> Self {
         self.anchored_to([])
+    }
+
+    /// Says that the tuple could not be made, which fails what it would have been anchored to.
+    pub fn fail(self, error: impl Display) {
+        if let Some(detour) = &self.detour {
+            self.outbox.runs.current = detour.own;
+        }
+        self.outbox.fail(&format!("{error:#}"));
     }
 
     /// Emits a tuple. It can be called again for more.

@@ -58,11 +58,16 @@ impl<S: Spout> SpoutOutput<S> {
         SpoutEmission { emission, side: index, ledger: &mut self.ledger, acking: self.acking }
     }
 
+    /// The main stream, as [`side`](Self::side) gives a further one.
+    pub fn emission(&mut self) -> SpoutEmission<'_, S, S::Out> {
+        self.untracked();
+        let emission = self.output.emission();
+        SpoutEmission { emission, side: None, ledger: &mut self.ledger, acking: self.acking }
+    }
+
     /// See [`Emission::to_task`].
     pub fn to_task(&mut self, task: TaskId) -> SpoutEmission<'_, S, S::Out> {
-        self.untracked();
-        let emission = self.output.to_task(task);
-        SpoutEmission { emission, side: None, ledger: &mut self.ledger, acking: self.acking }
+        self.emission().to_task(task)
     }
 
     /// Reports input that cannot become a tuple. It goes to the dead letters if they are wired, and
@@ -81,6 +86,11 @@ impl<S: Spout> SpoutOutput<S> {
         self.output.outbox.note_deliveries();
         emit(self);
         self.output.outbox.list_deliveries(receivers);
+    }
+
+    /// Whether the spout has never been made anew.
+    pub fn is_first_life(&self) -> bool {
+        self.output.outbox.counters.restarts == 0
     }
 
     /// See [`Output::restart`].
@@ -193,6 +203,11 @@ impl<S: Spout, T: Tuple> SpoutEmission<'_, S, T> {
                 self.ledger.completed.push(id);
             }
         }
+    }
+
+    /// Counts and reports an error in place of a tuple that could not be made.
+    pub fn fail(self, error: impl Display) {
+        self.emission.fail(error);
     }
 
     /// See [`SpoutOutput::emit_untracked`].

@@ -30,6 +30,11 @@ impl<T> Side<T> {
     pub const fn new(name: &'static str) -> Self {
         Self { name, carries: PhantomData }
     }
+
+    /// The stream's name.
+    pub const fn name(self) -> &'static str {
+        self.name
+    }
 }
 
 impl<T> Copy for Side<T> {}

@@ -181,6 +181,7 @@ impl Rig {
             command.args(["netns", "exec", &network.namespace(host)]).arg(program);
         }
         command.env("SQUALL_CONFIG", self.path("cluster.yaml")).stdin(Stdio::null());
+        command.env("SQUALL_CACHE", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/cache"));
         command
     }
 

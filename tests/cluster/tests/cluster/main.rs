@@ -5,6 +5,7 @@ mod dev_cluster;
 mod doors;
 mod faults;
 mod lifecycle;
+mod scripts;
 mod supervision;
 mod zookeeper;
 

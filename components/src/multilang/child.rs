@@ -1,0 +1,382 @@
+//! The conversation with one process. Only its start ever waits.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{ChildStdin, ChildStdout};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use squall_dataplane::{Context, Error, Result, Task, TaskId, anyhow, bail, ensure};
+
+use super::handshake::handshake;
+use super::message::Message;
+use super::process::Process;
+use super::wire::Scan;
+use super::{Script, Serializer};
+use crate::{Pairs, Value, Values};
+
+const TIMEOUT: &str = "topology.subprocess.timeout.secs";
+const ENVIRONMENT: &str = "topology.environment";
+const SERIALIZER: &str = "topology.multilang.serializer";
+
+/// How often a child is checked on.
+pub(super) const PULSE: Duration = Duration::from_secs(1);
+/// How long a child has to exit once its input is closed, as in Storm.
+const GRACE: Duration = Duration::from_secs(3);
+const READ_BYTES: usize = 64 << 10;
+const QUOTED_BYTES: usize = 300;
+
+pub(super) struct Child {
+    /// What one of our own clients wants to be called for; `None` for any other.
+    handles: Option<Vec<String>>,
+    /// What it last reported as an error, which is the likely cause if it then fails or exits.
+    pub last_error: Option<String>,
+    name: String,
+    label: String,
+    task: Task,
+    process: Process,
+    serializer: Serializer,
+    stdin: Option<ChildStdin>,
+    unsent: Vec<u8>,
+    /// How much of `unsent` has gone since it was last compacted.
+    sent: usize,
+    is_pipe_full: bool,
+    stdout: ChildStdout,
+    /// Its output up to `end`: the last message starts at `last`, and the next at `next`.
+    received: Vec<u8>,
+    last: usize,
+    next: usize,
+    end: usize,
+    scan: Scan,
+    /// Whether no whole message is left. Only then is more read, so that the pipe holds it back.
+    wants_more: bool,
+    last_progress: Instant,
+    timeout: Duration,
+}
+
+impl Child {
+    /// Starts the script, and waits for as long as it takes to shake hands.
+    pub fn start(script: &Script, task: &Task) -> Result<Self> {
+        let seconds = task.settings().get(TIMEOUT)?.unwrap_or(30.0);
+        let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
+        let timeout =
+            timeout.with_context(|| format!("the setting {TIMEOUT} cannot be {seconds}"))?;
+        let serializer = script.serializer.map_or_else(|| serializer_of(task), Ok)?;
+        let environment = task.settings().get(ENVIRONMENT)?.unwrap_or_default();
+        let label = format!("`{}` (task {})", task.component(), task.id());
+        let (process, stdin, stdout) = Process::start(script, environment, &label)?;
+        for pipe in [stdin.as_fd(), stdout.as_fd()] {
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
+        task.watch_for_room(&stdin)?;
+        task.watch(&stdout)?;
+
+        let mut hello = Values::new();
+        hello.push_serialized(&handshake(script, task, &process.pid_folder())?)?;
+        let mut child = Self {
+            handles: None,
+            last_error: None,
+            name: script.name(),
+            label,
+            task: task.clone(),
+            process,
+            serializer,
+            stdin: Some(stdin),
+            unsent: Vec::new(),
+            sent: 0,
+            is_pipe_full: false,
+            stdout,
+            received: Vec::new(),
+            last: 0,
+            next: 0,
+            end: 0,
+            scan: Scan::default(),
+            wants_more: true,
+            last_progress: Instant::now(),
+            timeout,
+        };
+        serializer.write(hello.view().field(0)?, &mut child.unsent)?;
+        child.await_pid()?;
+        Ok(child)
+    }
+
+    fn await_pid(&mut self) -> Result {
+        let mut buffer = Values::new();
+        loop {
+            let message = if self.skip_stray_lines() { self.receive(&mut buffer)? } else { None };
+            match message {
+                Some(Message::Pid { handles }) => {
+                    self.handles = handles.map(|it| it.iter().map(|it| it.to_string()).collect());
+                    return Ok(());
+                }
+                Some(Message::Log { .. } | Message::Error { .. }) => {}
+                Some(_) => return Err(self.blame(anyhow!("its pid has to come first"))),
+                None => self.await_start()?,
+            }
+        }
+    }
+
+    /// Logs what a library prints as it is imported, before any client could prevent that. Returns
+    /// whether a message may come next.
+    fn skip_stray_lines(&mut self) -> bool {
+        while self.serializer == Serializer::Json && !self.unread().starts_with(b"{") {
+            let Some(end) = memchr::memchr(b'\n', self.unread()) else {
+                self.wants_more = true;
+                return false;
+            };
+            tracing::info!("{}: {}", self.label, String::from_utf8_lossy(&self.unread()[..end]));
+            self.next += end + 1;
+        }
+        true
+    }
+
+    /// A start may take any time, but one that never ends must not be a riddle.
+    fn await_start(&mut self) -> Result {
+        if self.last_progress.elapsed() > self.timeout {
+            let (label, name, format) = (&self.label, &self.name, self.serializer);
+            tracing::warn!("{label}: `{name}` has yet to answer its first {format:?} messages");
+            self.last_progress = Instant::now();
+        }
+        self.wait()
+    }
+
+    /// Waits for more output, for a pulse at most.
+    fn wait(&mut self) -> Result {
+        self.flush();
+        let stdin = self.stdin.as_ref().filter(|_| self.is_pipe_full);
+        let room = stdin.map(|stdin| PollFd::new(stdin.as_fd(), PollFlags::POLLOUT));
+        let output = PollFd::new(self.stdout.as_fd(), PollFlags::POLLIN);
+        // After an interruption we just look early.
+        let _ =
+            poll(&mut Vec::from_iter(room.into_iter().chain([output])), PULSE.as_millis() as u16);
+        if self.fill()? { Ok(()) } else { self.check_on(None) }
+    }
+
+    /// Waits until the child has said something other than a log line or a metric, and leaves that
+    /// to be received.
+    pub fn await_answer(&mut self) -> Result {
+        let mut buffer = Values::new();
+        loop {
+            match self.receive(&mut buffer)? {
+                None => self.await_start()?,
+                Some(Message::Log { .. } | Message::Error { .. } | Message::Metric { .. }) => {}
+                Some(_) => break,
+            }
+        }
+        self.next = self.last;
+        Ok(())
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.handles.is_some()
+    }
+
+    /// Whether it has asked for a call that only our own clients know.
+    pub fn handles(&self, call: &str) -> bool {
+        self.handles.iter().flatten().any(|name| name == call)
+    }
+
+    /// Whether it wants a call of Storm's, which only our own clients can decline.
+    pub fn hears(&self, call: &str) -> bool {
+        !self.is_ours() || self.handles(call)
+    }
+
+    /// Refuses a value that the format can hold, but on which this client might die.
+    pub fn check(&self, value: Value) -> Result {
+        if self.is_ours() { Ok(()) } else { self.serializer.check_standard(value) }
+    }
+
+    /// Queues a message.
+    pub fn send<const N: usize>(&mut self, entries: [(&str, Value); N]) -> Result {
+        let entries = entries.map(|(key, value)| [key.into(), value]);
+        self.serializer.write(Pairs::new(entries.as_flattened()).into(), &mut self.unsent)
+    }
+
+    pub fn send_task_ids(&mut self, tasks: &[TaskId]) -> Result {
+        let mut send =
+            |ids: &[Value]| self.serializer.write(Value::List(ids.into()), &mut self.unsent);
+        match tasks {
+            [only] => send(&[(*only).into()]),
+            _ => send(&Vec::from_iter(tasks.iter().map(|&task| task.into()))),
+        }
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent.len() - self.sent
+    }
+
+    /// Writes as much as the pipe takes.
+    pub fn flush(&mut self) {
+        let Some(stdin) = self.stdin.as_mut().filter(|_| self.sent < self.unsent.len()) else {
+            return;
+        };
+        match stdin.write(&self.unsent[self.sent..]) {
+            Ok(written) => {
+                self.sent += written;
+                if self.is_pipe_full {
+                    self.last_progress = Instant::now();
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // It has closed its input. Its output, or its silence, will tell why.
+            Err(_) => self.sent = self.unsent.len(),
+        }
+        self.is_pipe_full = self.sent < self.unsent.len();
+        if 2 * self.sent >= self.unsent.len() {
+            self.unsent.drain(..self.sent);
+            self.sent = 0;
+        }
+    }
+
+    /// Reads more of its output. Returns false once all that it wrote has been received.
+    pub fn fill(&mut self) -> Result<bool> {
+        if !self.wants_more {
+            return Ok(true);
+        }
+        if self.next > 0 {
+            self.received.copy_within(self.next..self.end, 0);
+            (self.last, self.next, self.end) = (0, 0, self.end - self.next);
+        }
+        // An escape takes six bytes for one.
+        let limit = 6 * self.task.max_tuple_bytes() + READ_BYTES;
+        if self.end > limit {
+            return Err(self.blame(anyhow!("a message is longer than {limit} bytes")));
+        }
+        self.received.resize(self.received.len().max(self.end + READ_BYTES), 0);
+        match self.stdout.read(&mut self.received[self.end..]) {
+            Ok(0) => Err(self.obituary()),
+            Ok(bytes) => {
+                (self.end, self.wants_more) = (self.end + bytes, false);
+                self.last_progress = Instant::now();
+                Ok(true)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The next message among those read. Logs, errors and metrics are passed on from here.
+    pub fn receive<'a>(&mut self, buffer: &'a mut Values) -> Result<Option<Message<'a>>> {
+        let message = self.parse(buffer).map_err(|error| self.blame(error))?;
+        match message {
+            Some(Message::Log { text, level }) => self.log(text, level),
+            Some(Message::Error { text }) => {
+                let text = text.to_string().trim_end().to_owned();
+                self.task.report_error(format_args!("Shell Process Exception: {text}"));
+                self.last_error = Some(text);
+            }
+            Some(Message::Metric { name, value }) => {
+                let json = serde_json::to_value(value);
+                self.task.report_metric(name, json.unwrap_or_else(|_| value.to_string().into()));
+            }
+            _ => {}
+        }
+        Ok(message)
+    }
+
+    fn parse<'a>(&mut self, buffer: &'a mut Values) -> Result<Option<Message<'a>>> {
+        self.last = self.next;
+        let unread = &self.received[self.next..self.end];
+        let Some((frame, length)) = self.serializer.frame(unread, &mut self.scan)? else {
+            self.wants_more = true;
+            return Ok(None);
+        };
+        self.wants_more = false;
+        (self.next, self.scan) = (self.next + length, Scan::default());
+        let flaw = self.serializer.read(frame, buffer)?;
+        let Some(Value::Map(map)) = buffer.view().get(0) else { bail!("this is not a map") };
+        Message::read(map, flaw).map(Some)
+    }
+
+    pub fn last_message(&self) -> &[u8] {
+        &self.received[self.last..self.next]
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.received[self.next..self.end]
+    }
+
+    fn log(&mut self, text: Value, level: Value) {
+        let label = &self.label;
+        match level {
+            Value::Int(0) => tracing::trace!("{label}: {text}"),
+            Value::Int(1) => tracing::debug!("{label}: {text}"),
+            Value::Int(3) => tracing::warn!("{label}: {text}"),
+            Value::Int(4) => {
+                tracing::error!("{label}: {text}");
+                self.last_error = Some(text.to_string().trim_end().into());
+            }
+            _ => tracing::info!("{label}: {text}"),
+        }
+    }
+
+    /// An error if it has exited, or has owed an answer for too long without a sign of life. All of
+    /// its output must have been read.
+    pub fn check_on(&mut self, owes_since: Option<Instant>) -> Result {
+        // A process that it started may keep its output open.
+        if self.process.has_exited() && !self.fill()? {
+            return Err(self.obituary());
+        }
+        let silence = owes_since.map(|since| since.max(self.last_progress).elapsed());
+        if silence.is_some_and(|silence| silence > self.timeout) {
+            let what = format!("gave no sign of life for {:?} ({TIMEOUT})", self.timeout);
+            return Err(self.bury(Duration::ZERO, |_| what));
+        }
+        Ok(())
+    }
+
+    /// The error for a breach of the protocol in the last message.
+    pub fn blame(&self, breach: Error) -> Error {
+        let end = if self.next > self.last { self.next } else { self.end };
+        let written = quote(&self.received[self.last..end]);
+        anyhow!("`{}` broke the protocol: {breach:#}. It wrote {written}", self.name)
+    }
+
+    fn obituary(&mut self) -> Error {
+        self.bury(Duration::from_millis(200), |status| format!("ended ({status})"))
+    }
+
+    fn bury(&mut self, patience: Duration, what: impl FnOnce(String) -> String) -> Error {
+        let (status, stderr) = self.process.end(patience);
+        let mut error = format!("`{}` {}", self.name, what(status));
+        if !self.unread().trim_ascii().is_empty() {
+            error += &format!(", in the middle of {}", quote(self.unread()));
+        }
+        let last_words = [stderr, self.last_error.take().unwrap_or_default()].join("\n");
+        let last_words = last_words.trim();
+        if !last_words.is_empty() {
+            error += &format!(". It last wrote:\n{last_words}");
+        }
+        Error::msg(error)
+    }
+
+    /// Closes its input, which is Storm's way to say that all is over, and lets it exit.
+    pub fn dismiss(mut self) {
+        self.stdin = None;
+        // Its output is thrown away meanwhile, lest it wait for room there.
+        let deadline = Instant::now() + GRACE;
+        while Instant::now() < deadline && self.wait().is_ok() {
+            (self.next, self.wants_more) = (self.end, true);
+        }
+    }
+}
+
+fn serializer_of(task: &Task) -> Result<Serializer> {
+    // In Storm this is the name of a Java class.
+    let Some(name) = task.settings().get::<String>(SERIALIZER)? else {
+        return Ok(Serializer::Json);
+    };
+    let is = |format| name.to_lowercase().contains(format);
+    if is("msgpack") || is("messagepack") {
+        return Ok(Serializer::Msgpack);
+    }
+    ensure!(is("json"), "the setting {SERIALIZER} is `json` or `msgpack`, not `{name}`");
+    Ok(Serializer::Json)
+}
+
+fn quote(bytes: &[u8]) -> String {
+    let more = if bytes.len() > QUOTED_BYTES { "..." } else { "" };
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED_BYTES)]);
+    format!("`{}{more}`", text.trim_end().replace('\n', "\\n"))
+}
