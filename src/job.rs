@@ -1,6 +1,7 @@
 //! A job's `main`: the same executable runs its topology, or becomes one of its workers.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use tracing::Level;
@@ -82,7 +83,8 @@ fn start<A: clap::Args>(
         Err(error) => return complain(&error, ExitCode::FAILURE),
     };
     if flags.dry_run {
-        print!("{}", plan.description());
+        // Its reader, such as `head`, may have seen enough.
+        let _ = write!(std::io::stdout(), "{}", plan.description());
         return ExitCode::SUCCESS;
     }
     let ran = local::Run::start(plan, flags.time_limit).and_then(driver);

@@ -55,6 +55,16 @@ fn submit_reports_mistakes_before_it_looks_for_nimbus() {
 }
 
 #[test]
+fn a_new_python_project_runs_as_it_is() {
+    let project = Project::new("");
+    assert!(project.squall(&["new", "weather", "--python"]).lines().contains(&"  cd weather"));
+    let ran = project.squall(&["run", "weather/topology.yaml"]);
+    assert_eq!(ran.lines()[..3], ["the\t3", "and\t2", "rose\t2"]);
+    project.squall(&["new", "weather"]).says(1, "is not empty");
+    project.squall(&["new", "9 lives"]).says(1, "start with a letter");
+}
+
+#[test]
 fn a_new_rust_project_passes_its_test_and_runs() {
     // With the workspace's target folder and versions, most of what it needs is built already.
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));

@@ -46,6 +46,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{plain}"),
         format!("# A title\n---\n{plain}---\n"),
         plain.trim_end().into(),
+        format!("{plain}config: {{topology.workers: '1', topology.replay.harmless: \"yes\"}}"),
         plain.replace("count: 1", "count: '1'"),
         plain.replace("count: 1", "<<: {count: 1, values: []}"),
         plain.replace("id: source", "id: &it source").replace("from: source", "from: *it"),
@@ -81,6 +82,87 @@ streams: [{from: source, to: print}]";
         assert!([name, mine, "  theirs = 3"].iter().all(|it| graph.lines().contains(it)));
         assert_eq!(project.run(&[flag]).lines(), [printed]);
     }
+}
+
+#[test]
+fn a_flux_file_runs_unchanged() {
+    let flux = r#"
+name: "shell-topology"
+config:
+  topology.workers: 1
+components:
+  - {id: key, className: org.apache.storm.tuple.Fields, constructorArgs: [[word]]}
+spouts:
+  - id: "sentences"
+    className: "org.apache.storm.flux.wrappers.spouts.FluxShellSpout"
+    constructorArgs:
+      - ["python3", "sentences.py"]
+      - ["sentence"]
+    configMethods:
+      - {name: setEnv, args: [{SENTENCE: "tick tock tick"}]}
+bolts:
+  - id: "split"
+    className: "org.apache.storm.flux.wrappers.bolts.FluxShellBolt"
+    constructorArgs: [["python3", "split.py"]]
+    parallelism: 2
+    configMethods:
+      - {name: setNamedStream, args: [words, [word]]}
+      - {name: addComponentConfig, args: [suffix, "!"]}
+  - id: "log"
+    className: "org.apache.storm.flux.wrappers.bolts.LogInfoBolt"
+    parallelism: 2
+  - id: "count"
+    className: "org.apache.storm.testing.TestWordCounter"
+    parallelism: 2
+streams:
+  - {name: "sentences --> split", from: sentences, to: split, grouping: {type: SHUFFLE}}
+  - {from: split, to: count, grouping: {type: FIELDS, args: [word], streamId: words}}
+  - from: count
+    to: log
+    grouping:
+      type: CUSTOM
+      customClass:
+        className: org.apache.storm.grouping.PartialKeyGrouping
+        constructorArgs: [{ref: key}]
+"#;
+    let sentences = "import os, storm
+class Sentences(storm.Spout):
+    def nextTuple(self):
+        storm.emit([os.environ['SENTENCE']], id=1)
+        storm.endInput()
+Sentences().run()";
+    let split = "import storm
+class Split(storm.BasicBolt):
+    def initialize(self, conf, context):
+        self.suffix = conf['suffix']
+    def process(self, tup):
+        for word in tup.values[0].split():
+            storm.emit([word + self.suffix], stream='words')
+Split().run()";
+    let project = Project::new(flux).with("job/resources/sentences.py", sentences);
+    let ran = project.with("job/resources/split.py", split).run(&[]);
+    for expected in [r#""tick!" count=1"#, r#""tick!" count=2"#, r#""tock!" count=1"#] {
+        ran.says(0, &format!("log: word={expected}"));
+    }
+}
+
+#[test]
+fn a_script_chooses_the_task_of_a_direct_reader() {
+    let yaml = "spouts: [{id: choose, command: python3 choose.py, fields: word}]
+bolts: [{id: count, use: count, parallelism: 3}, {id: print, use: stdout}]
+streams: [{from: choose, to: count, grouping: DIRECT}, {from: ${from}, to: print}]";
+    let script = "import storm
+class Choose(storm.Spout):
+    def initialize(self, conf, context):
+        self.tasks = [int(task) for task, name in context['task->component'].items() if name == 'count']
+    def nextTuple(self):
+        for index in 0, 2, 2:
+            storm.emitDirect(self.tasks[index], ['a'])
+        storm.endInput()
+Choose().run()";
+    let project = Project::new(yaml).with("job/choose.py", script);
+    assert_eq!(project.run(&["-Dfrom=count"]).sorted(), ["a\t1", "a\t2"]);
+    project.run(&["-Dfrom=choose"]).says(2, "t.yaml:3: all readers of a stream are DIRECT or none");
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn each_mistake_is_reported_alone_with_its_line_and_a_way_out() {
         format!("{SHELL}\n    constructorArgs: [[cat]]\n    configMethods: [{{name: setEnvs}}]");
     for (old, new, expected) in [
         ("name: good", "name: a/b", "1: \"a/b\" cannot be a name"),
+        ("topology.workers: 1", "topology: {workers: 1}", "3: settings are not nested"),
         ("config:", "confg:", "2: there is no key `confg`; did you mean `config`?"),
         ("workers: 1", "wokers: 1", "3: there is no setting topology.wokers; did you mean"),
         ("workers: 1", "workers: many", "3: the setting topology.workers cannot be"),
@@ -80,11 +81,7 @@ fn each_mistake_is_reported_alone_with_its_line_and_a_way_out() {
         ),
         ("[word]", cycle, "this stream closes a cycle: split -> count -> split"),
         ("[word]", "[word]\n  - {from: lines, to: split}", "22: `split` reads this stream already"),
-        (
-            "[word]",
-            "[word]\n  - {from: lines, to: count, grouping: DIRECT}",
-            "22: all readers of a stream are DIRECT",
-        ),
+        ("to: split", "to: split\n    grouping: DIRECT", "17: `lines` names no task when it emits"),
         ("[word]", "[word]\nincludes: [{file: absent.yaml}]", "22: cannot read job/absent.yaml"),
         ("[word]", "[word]\nincludes: [{file: ./t.yaml}]", "22: job/t.yaml includes itself"),
         (

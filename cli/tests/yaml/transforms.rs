@@ -79,6 +79,19 @@ fn a_tick_emits_the_counts_that_changed() -> Result {
 }
 
 #[test]
+fn only_its_own_interval_makes_count_emit_early() {
+    let project = Project::new(
+        "config: {topology.tick.tuple.freq.secs: 0.01}
+spouts: [{id: same, use: generator, with: {count: 20, rate: 100, values: [a]}}]
+bolts: [{id: count, use: count, with: {every: ${every:-null}}}, {id: print, use: stdout}]
+streams: [{from: same, to: count}, {from: count, to: print}]",
+    );
+    assert_eq!(project.run(&[]).lines(), ["a\t20"]);
+    let ran = project.run(&["-Devery=0.01"]);
+    assert!(matches!(ran.lines()[..], [_, .., "a\t20"]), "{}", ran.out);
+}
+
+#[test]
 fn a_generator_keeps_its_rate_over_all_tasks() -> Result {
     let mut topology = Topology::new("paced");
     let generator = || Generator::new(|n| n).rate(100.0).count(250);

@@ -94,6 +94,7 @@ fn script(options: Options, setup: &mut Setup) -> Result<Script> {
             script.emits_on(setup.emits_on(&name, fields.clone()), fields)
         };
     }
+    setup.names_tasks();
     script.serializer = options.serializer;
     (script.inlets, script.readers) = (setup.inputs().into(), setup.readers().into());
     Ok(script)

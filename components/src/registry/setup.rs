@@ -27,12 +27,14 @@ pub struct Setup<'a> {
     pub(crate) wires: Vec<(Stream<Values>, Grouping<Values>)>,
     pub(crate) readers: Vec<Link>,
     pub(crate) streams: BTreeMap<String, Fields>,
+    pub(crate) names_tasks: bool,
 }
 
 /// A component that is in the topology.
 pub struct Added {
     pub(crate) fields: BTreeMap<String, Fields>,
     pub(crate) streams: BTreeMap<String, Stream<Values>>,
+    pub(crate) names_tasks: bool,
 }
 
 impl Setup<'_> {
@@ -93,6 +95,11 @@ impl Setup<'_> {
     pub fn emits_on(&mut self, stream: &str, fields: impl Into<Fields>) -> Side<Values> {
         self.streams.insert(stream.into(), fields.into());
         side(stream)
+    }
+
+    /// Declares that it can emit to a task of its choice, as a reader with `DIRECT` needs.
+    pub fn names_tasks(&mut self) {
+        self.names_tasks = true;
     }
 
     /// Sets one of the component's settings, unless its `config:` does.
@@ -165,7 +172,7 @@ impl Setup<'_> {
             let stream = if name == DEFAULT { main?.clone() } else { node.side(side(name)) };
             Some((name.clone(), stream))
         });
-        Added { streams: streams.collect(), fields: self.streams }
+        Added { streams: streams.collect(), fields: self.streams, names_tasks: self.names_tasks }
     }
 }
 

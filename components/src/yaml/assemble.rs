@@ -44,6 +44,7 @@ pub fn topology(registry: &Registry, blueprint: &Blueprint, mistakes: &mut Mista
             wires,
             readers: graph.outputs(id).iter().map(|wire| wire.link.clone()).collect(),
             streams: BTreeMap::new(),
+            names_tasks: false,
         };
         let outcome = add(setup).map_err(|error| place.mistake(format!("`{id}`: {error:#}")));
         added.extend(mistakes.note(outcome).map(|it| (id.clone(), it)));
@@ -78,6 +79,10 @@ fn connect(wire: &Wire, source: &Added) -> Result<Connection, Mistake> {
         };
         return Err(wire.stream.mistake(format!("`{}`: {advice}", link.from)));
     };
+    if link.routing == Routing::Direct && !source.names_tasks {
+        let advice = "names no task when it emits; choose another grouping than DIRECT";
+        return Err(wire.key.mistake(format!("`{}` {advice}", link.from)));
+    }
     let fields = source.fields[&link.stream].clone();
     // Storm's PartialKeyGrouping goes by the first field, unless it is given others.
     if let Routing::PartialKey(names) = &mut link.routing

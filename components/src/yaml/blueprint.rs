@@ -86,13 +86,27 @@ pub fn settings<'a>(
 ) -> Settings {
     let mut settings = Settings::default();
     for (key, node) in entries {
-        let Some(value) = mistakes.note(node.read::<serde_json::Value>()) else { continue };
-        let mut alone = Settings::default();
-        alone.set(key, value.clone());
-        mistakes.note(alone.check().map_err(|error| node.place.mistake(error)));
-        settings.set(key, value);
+        if let Some(value) = mistakes.note(setting(key, node)) {
+            settings.set(key, value);
+        }
     }
     settings
+}
+
+fn setting(key: &str, node: &Node) -> Result<serde_json::Value, Mistake> {
+    if key == "topology" && node.entries().is_ok() {
+        return Err(node.place.mistake("settings are not nested; write `topology.workers: 2`"));
+    }
+    let checked = |node: &Node| {
+        let (value, mut alone) = (node.read::<serde_json::Value>()?, Settings::default());
+        alone.set(key, value.clone());
+        alone.check().map(|()| value).map_err(|error| node.place.mistake(error))
+    };
+    // Where the engine wants a number or a boolean, quotes make no difference.
+    checked(node).or_else(|mistake| match node.text().filter(|text| !text.is_empty()) {
+        Some(text) => checked(&Node::plain(text, &node.place)),
+        None => Err(mistake),
+    })
 }
 
 fn name_of(node: &Node) -> Result<String, Mistake> {
