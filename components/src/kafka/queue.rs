@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_void};
-use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::Arc;
@@ -13,10 +12,17 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 
+/// librdkafka reads the clock for each call that takes records, however many.
+const BATCH: usize = 64;
+
 /// A queue that wakes a task when it stops being empty.
 pub(super) struct Queue {
     queue: *mut rd_kafka_queue_t,
     client: *mut rd_kafka_t,
+    /// Taken from `queue` but not yet popped, the next one last.
+    ahead: Vec<Fetched>,
+    /// It is only lent out, since it must not outlive the client.
+    popped: Option<Fetched>,
     _waker: Box<Waker>,
     /// A queue must not outlive its client.
     _owner: Arc<dyn Send + Sync>,
@@ -66,7 +72,14 @@ impl Queue {
                 Some(wake),
                 (&raw const *waker).cast_mut().cast(),
             );
-            Self { queue, client, _waker: waker, _owner: owner.clone() }
+            Self {
+                queue,
+                client,
+                ahead: Vec::new(),
+                popped: None,
+                _waker: waker,
+                _owner: owner.clone(),
+            }
         }
     }
 
@@ -76,7 +89,9 @@ impl Queue {
     }
 
     /// Has a partition's records come here. Call it before the partition is assigned.
-    pub fn receive(&self, topic: &str, partition: i32) {
+    pub fn receive(&mut self, topic: &str, partition: i32) {
+        // They are from an earlier assignment, and may lie past where this one starts.
+        self.ahead.retain(|it| (it.topic(), it.partition()) != (topic.as_bytes(), partition));
         let topic = CString::new(topic).expect("the name was a C string before");
         // SAFETY: the client and both queues are alive, and forwarding counts its own reference.
         unsafe {
@@ -88,10 +103,17 @@ impl Queue {
     }
 
     /// The next item of a queue [for records](Self::for_records), without waiting.
-    pub fn pop(&self) -> Option<Fetched<'_>> {
-        // SAFETY: the queue is alive.
-        let message = unsafe { rd_kafka_consume_queue(self.queue, 0) };
-        NonNull::new(message).map(|message| Fetched(message, PhantomData))
+    pub fn pop(&mut self) -> Option<&Fetched> {
+        if self.ahead.is_empty() {
+            let mut batch = [ptr::null_mut(); BATCH];
+            // SAFETY: the queue is alive, and there is room for so many.
+            let count =
+                unsafe { rd_kafka_consume_batch_queue(self.queue, 0, batch.as_mut_ptr(), BATCH) };
+            let taken = batch[..count.max(0) as usize].iter().rev();
+            self.ahead.extend(taken.filter_map(|it| NonNull::new(*it)).map(Fetched));
+        }
+        self.popped = self.ahead.pop();
+        self.popped.as_ref()
     }
 }
 
@@ -106,9 +128,9 @@ impl Drop for Queue {
 }
 
 /// A record, an error, or the news that a partition has been read to its end.
-pub(super) struct Fetched<'a>(NonNull<rd_kafka_message_t>, PhantomData<&'a Queue>);
+pub(super) struct Fetched(NonNull<rd_kafka_message_t>);
 
-impl Fetched<'_> {
+impl Fetched {
     fn fields(&self) -> &rd_kafka_message_t {
         // SAFETY: the message is ours until `drop`.
         unsafe { self.0.as_ref() }
@@ -173,7 +195,7 @@ impl Fetched<'_> {
     }
 }
 
-impl Drop for Fetched<'_> {
+impl Drop for Fetched {
     fn drop(&mut self) {
         // SAFETY: this is the last use.
         unsafe { rd_kafka_message_destroy(self.0.as_ptr()) }

@@ -2,13 +2,14 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use squall_dataplane::{Emit, Next, Result, Spout, SpoutOutput, Task, Tuple, ensure};
 
 use super::member::{Membership, State};
+use super::queue::{Fetched, Queue};
 use super::{Kafka, KafkaId, lock};
 
 /// After these errors librdkafka skips records, or stops fetching.
 const LOSSES: [Code; 4] =
     [Code::BadCompression, Code::BadMessage, Code::NotImplemented, Code::AutoOffsetReset];
 
-/// A record as Kafka has it.
+/// A record as Kafka has it, but for its [headers](Decoded::headers).
 #[derive(Clone, Debug, PartialEq, Eq, Tuple)]
 pub struct KafkaRecord {
     /// Its topic.
@@ -23,8 +24,6 @@ pub struct KafkaRecord {
     pub key: Option<Vec<u8>>,
     /// Its value; `None` for a tombstone.
     pub value: Option<Vec<u8>>,
-    /// Its headers' names and values, in order.
-    pub headers: Vec<(String, Option<Vec<u8>>)>,
 }
 
 type Decoder<T> = Box<dyn FnMut(KafkaRecordRef, Decoded<T>) -> Result + Send>;
@@ -83,9 +82,15 @@ impl<T: Tuple> KafkaSpout<T> {
 pub struct Decoded<'a, T: Tuple> {
     out: &'a mut SpoutOutput<KafkaSpout<T>>,
     id: &'a mut Option<KafkaId>,
+    fetched: &'a Fetched,
 }
 
 impl<T: Tuple> Decoded<'_, T> {
+    /// The record's headers, in order. librdkafka is slow to look, even where there are none.
+    pub fn headers(&self) -> Vec<(String, Option<Vec<u8>>)> {
+        self.fetched.headers()
+    }
+
     /// Emits the tuple. The result is there to be the decoder's own.
     pub fn emit(self, value: impl Emit<T>) -> Result {
         self.out.emit(self.id.take().expect("a decoder can emit only once"), value);
@@ -107,7 +112,7 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         let Some(Membership { member, .. }) = &self.membership else { return Ok(Next::Idle) };
         let State { records, claims, .. } = &mut *lock(&member.state);
-        let Some(fetched) = records.as_ref().and_then(|records| records.pop()) else {
+        let Some(fetched) = records.as_mut().and_then(Queue::pop) else {
             return Ok(Next::Idle);
         };
         let is_record = match fetched.code() {
@@ -124,7 +129,7 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
         let id = claims.read(fetched.topic(), fetched.partition(), fetched.offset(), is_record);
         let Some(id) = id.filter(|_| is_record) else { return Ok(Next::More) };
 
-        let (headers, mut unsent) = (fetched.headers(), Some(id));
+        let mut unsent = Some(id);
         let record = KafkaRecordRef {
             topic: claims.topic(&id),
             partition: id.partition,
@@ -132,9 +137,8 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
             timestamp_ms: fetched.timestamp_ms(),
             key: fetched.key(),
             value: fetched.value(),
-            headers: headers.as_slice().into(),
         };
-        match ((self.decode)(record, Decoded { out, id: &mut unsent }), unsent) {
+        match ((self.decode)(record, Decoded { out, id: &mut unsent, fetched }), unsent) {
             (Ok(()), None) => {}
             (Ok(()), Some(skipped)) => _ = claims.ack(skipped),
             (Err(error), Some(id)) => out.reject(id, fetched.value().unwrap_or_default(), error),

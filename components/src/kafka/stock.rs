@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use squall_dataplane::{Context, Result, bail, ensure};
 
-use super::{Kafka, KafkaRecordRef, KafkaSink, KafkaSpout, Outgoing};
+use super::{Decoded, Kafka, KafkaRecordRef, KafkaSink, KafkaSpout, Outgoing};
 use crate::{Added, Fields, Registry, Setup, Value, Values, ValuesRef};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -87,14 +87,20 @@ fn spout(with: SpoutOptions, mut setup: Setup) -> Result<Added> {
         spout.decode(move |record, out| {
             tuple.clear();
             for part in &parts {
-                read(*part, record, (key_format, format), &mut tuple)?;
+                read(*part, record, &out, (key_format, format), &mut tuple)?;
             }
             out.emit(&tuple)
         })
     }))
 }
 
-fn read(part: Part, record: KafkaRecordRef, formats: (Format, Format), to: &mut Values) -> Result {
+fn read(
+    part: Part,
+    record: KafkaRecordRef,
+    out: &Decoded<Values>,
+    formats: (Format, Format),
+    to: &mut Values,
+) -> Result {
     match part {
         Part::Topic => to.push(record.topic),
         Part::Partition => to.push(record.partition),
@@ -103,9 +109,10 @@ fn read(part: Part, record: KafkaRecordRef, formats: (Format, Format), to: &mut 
         Part::Key => formats.0.read(record.key, to).context("the key (see `key_format:`)")?,
         Part::Value => formats.1.read(record.value, to).context("the value (see `format:`)")?,
         Part::Headers => to.push_map(|map| {
-            for (name, bytes) in record.headers.iter() {
+            for (name, bytes) in &out.headers() {
+                let bytes = bytes.as_deref();
                 let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
-                map.extend([Value::from(name), text.map_or(bytes.into(), Value::from)]);
+                map.extend([Value::from(name.as_str()), text.map_or(bytes.into(), Value::from)]);
             }
         }),
     }
@@ -172,7 +179,7 @@ fn add_headers<'a>(headers: Value, mut record: Outgoing<'a>) -> Result<Outgoing<
 impl Format {
     fn read(self, bytes: Option<&[u8]>, to: &mut Values) -> Result {
         match (self, bytes) {
-            (Self::Text, Some(bytes)) => to.push(str::from_utf8(bytes)?),
+            (Self::Text, Some(bytes)) => to.push(simdutf8::compat::from_utf8(bytes)?),
             (Self::Json, Some(bytes)) => to.push_json(bytes)?,
             (_, bytes) => to.push(bytes),
         }
