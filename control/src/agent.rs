@@ -1,4 +1,4 @@
-//! A worker's link to ZooKeeper: orders come in, beats and errors go out.
+//! A worker's link to ZooKeeper: orders come in, beats, errors and positions go out.
 //!
 //! It runs on a thread of its own and never makes the worker wait. While ZooKeeper is away there
 //! are no orders, and the worker carries on as it was.
@@ -9,11 +9,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use squall_dataplane::PositionStore;
 use tokio::sync::{mpsc, watch};
 use zookeeper_client::CreateMode;
 
 use crate::launch::Launch;
 use crate::nodes::{Assignment, Beat, ErrorReport, Status, unix_now};
+use crate::positions::Positions;
 use crate::store::{ASSIGNMENTS, BEATS, STORMS, Store, Watch};
 
 /// Each component may record this many errors in [`ERROR_INTERVAL`], however many tasks it has
@@ -43,6 +45,7 @@ pub enum Order {
 pub struct Agent {
     launch: Arc<Launch>,
     started_at: u64,
+    positions: Arc<Positions>,
     beats: watch::Sender<Beat>,
     errors: mpsc::Sender<(String, ErrorReport)>,
     /// When each component's current interval began, and its errors since.
@@ -54,7 +57,9 @@ impl Agent {
     pub fn start(launch: Arc<Launch>, obey: impl Fn(Order) + Send + 'static) -> Result<Self> {
         let (beats, mut beats_out) = watch::channel(Beat::default());
         let (errors, mut errors_out) = mpsc::channel(ERROR_BACKLOG);
+        let positions = Arc::new(Positions::new(&launch.duty.topology.name));
         let agent = Self {
+            positions: positions.clone(),
             launch: launch.clone(),
             started_at: unix_now(),
             beats,
@@ -66,14 +71,19 @@ impl Agent {
             let session = async |store: Arc<Store>| {
                 tokio::select! {
                     biased;
-                    reason = follow(&store, &launch, &obey) => reason,
-                    never = report(&store, &launch, &mut beats_out, &mut errors_out) => match never {},
+                    reason = follow(&store, &launch, &positions, &obey) => reason,
+                    never = report(&store, &launch, &positions, &mut beats_out, &mut errors_out) => match never {},
                 }
             };
             let login = &launch.duty.credentials.login;
             obey(Order::Leave(runtime.block_on(Store::keep_connected(&launch.ensemble, login, session))));
         })?;
         Ok(agent)
+    }
+
+    /// Where the worker's sources save how far they have come.
+    pub fn positions(&self) -> Arc<dyn PositionStore> {
+        self.positions.clone()
     }
 
     /// Publishes a beat, filling in who wrote it and when. One that is still unsent is dropped.
@@ -111,7 +121,12 @@ impl Agent {
 }
 
 /// Passes on orders until the worker has to leave, and returns why.
-async fn follow(store: &Store, launch: &Launch, obey: &impl Fn(Order)) -> Result<&'static str> {
+async fn follow(
+    store: &Store,
+    launch: &Launch,
+    positions: &Positions,
+    obey: &impl Fn(Order),
+) -> Result<&'static str> {
     let id = &launch.id;
     let (mut watch, mut view) =
         Watch::open(store, &[&format!("{STORMS}/{id}"), &format!("{ASSIGNMENTS}/{id}")]).await?;
@@ -125,6 +140,9 @@ async fn follow(store: &Store, launch: &Launch, obey: &impl Fn(Order)) -> Result
                 return Ok("this worker has been replaced");
             }
             let active = topology.status == Status::Active;
+            if active {
+                positions.read_once(store).await?;
+            }
             obey(Order::Run {
                 active,
                 revision: topology.revision,
@@ -143,18 +161,44 @@ async fn follow(store: &Store, launch: &Launch, obey: &impl Fn(Order)) -> Result
     }
 }
 
+/// Returns whether ZooKeeper has them now.
+async fn write_positions(
+    store: &Store,
+    launch: &Launch,
+    positions: &Positions,
+    complains: bool,
+) -> bool {
+    let changes = positions.unwritten();
+    let Some(key) = changes.keys().next() else { return true };
+    let Err(error) = positions.write(store, &changes).await else { return true };
+    if complains {
+        let error =
+            format!("cannot save its position, so a restart will repeat records: {error:#}");
+        tracing::warn!("`{key}`: {error}");
+        let report =
+            ErrorReport { error, at: unix_now(), worker: launch.placement().address.clone() };
+        // If this fails too, the log has it.
+        let _ = store.record_error(&launch.id, key.split('/').next().unwrap_or(key), &report).await;
+    }
+    false
+}
+
 async fn report(
     store: &Store,
     launch: &Launch,
+    positions: &Positions,
     beats: &mut watch::Receiver<Beat>,
     errors: &mut mpsc::Receiver<(String, ErrorReport)>,
 ) -> Infallible {
     let path = format!("{BEATS}/{}/{}", launch.id, launch.placement().slot());
+    let mut positions_fail = false;
     loop {
         let written = tokio::select! {
             biased;
             Ok(()) = beats.changed() => {
                 let beat = beats.borrow_and_update().clone();
+                // A beat that says `drained` lets a successor start, so the positions go first.
+                positions_fail = !write_positions(store, launch, positions, !positions_fail).await;
                 store.put(&path, &beat, CreateMode::Persistent).await
             }
             Some((component, report)) = errors.recv() => store.record_error(&launch.id, &component, &report).await,

@@ -14,6 +14,7 @@
 pub mod agent;
 pub mod launch;
 pub mod nodes;
+mod positions;
 pub mod process;
 pub mod store;
 pub mod tls;

@@ -69,6 +69,8 @@ fn describe(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>)
             spout: component.is_spout,
             tasks: component.tasks,
             max_tasks: is_keyed.then_some(KEY_GROUPS),
+            stays_on_host: component.stays_on_host,
+            host: component.host,
         }
     };
     let answer = launch::Description {

@@ -50,7 +50,7 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
     std::thread::spawn(move || signals.forever().try_for_each(|_| stops.send(Heard::Signal)));
 
     let sockets = File::open(&launch.sockets)?;
-    let assignment = assignment(&launch, &plan, &sockets)?;
+    let assignment = assignment(&launch, &plan, &sockets, &agent)?;
     info!(
         "worker {} of {} runs {} tasks on {:?}",
         launch.index,
@@ -98,7 +98,7 @@ fn plan(launch: &Launch, mut topology: Topology) -> Result<Arc<Plan>> {
     Ok(plan)
 }
 
-fn assignment(launch: &Launch, plan: &Plan, sockets: &File) -> Result<Assignment> {
+fn assignment(launch: &Launch, plan: &Plan, sockets: &File, agent: &Agent) -> Result<Assignment> {
     let workers = &launch.duty.assignment.workers;
     let mut placement = vec![0; plan.tasks().len()];
     for (index, worker) in workers.iter().enumerate() {
@@ -126,7 +126,7 @@ fn assignment(launch: &Launch, plan: &Plan, sockets: &File) -> Result<Assignment
             .map_or(Cores::Shared(executors), |cores| Cores::Pinned(cores.into())),
         active: launch.duty.topology.status == Status::Active,
         network: (workers.len() > 1).then(network),
-        positions: None,
+        positions: Some(agent.positions()),
     })
 }
 

@@ -203,6 +203,13 @@ fn check_shape(shape: &Shape) -> Result<(), Refusal> {
     require((1..=MAX_WORKERS).contains(&workers), || {
         format!("a topology can have 1 to {MAX_WORKERS} workers, not {workers}")
     })?;
+    let hosts: BTreeSet<_> = shape.parallelism.iter().flat_map(|it| &it.host).collect();
+    require(hosts.len() <= workers, || {
+        format!(
+            "its components run on {hosts:?}, which takes {} workers, not {workers}",
+            hosts.len()
+        )
+    })?;
     require(tasks <= MAX_TASKS, || {
         format!("a topology can have up to {MAX_TASKS} tasks, not {tasks}")
     })?;

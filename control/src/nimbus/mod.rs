@@ -4,6 +4,7 @@
 //! artifacts.
 
 pub(crate) mod commands;
+mod homes;
 mod leader;
 mod pages;
 pub(crate) mod reconcile;

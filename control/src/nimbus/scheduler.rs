@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::homes::{self, Homes};
 use crate::nodes::{Address, Assignment, Job, Placement, Shape, Supervisor};
 use crate::store::View;
 
@@ -103,10 +104,9 @@ impl<'a> Room<'a> {
         let same_tasks = current.is_some_and(|current| {
             current.parallelism == shape.parallelism && current.workers.len() == shape.workers
         });
-        // Dealing tasks in turn gives every worker its share of every component.
-        let tasks_of = |index: usize| {
-            (index as u32 + 1..=shape.tasks() as u32).step_by(shape.workers).collect::<Vec<_>>()
-        };
+        let homes = Homes::new(shape, current.or(predecessor), |name| self.node_called(name))?;
+        let tasks_of = |index| homes.tasks_of(index);
+        let suits = |index, node: &str| homes.node_of(index).is_none_or(|home| home == node);
         let fair_share = shape
             .workers
             .div_ceil(room.hosts.values().filter(|host| host.admits(job)).count().max(1));
@@ -116,13 +116,14 @@ impl<'a> Room<'a> {
         for (index, worker) in current_workers.iter().enumerate().take(shape.workers) {
             let port = worker.address.port;
             let stays = spread.get(&worker.node).copied().unwrap_or(0) < fair_share
+                && suits(index, &worker.node)
                 && room
                     .hosts
                     .get(worker.node.as_str())
                     .is_some_and(|host| host.admits(job) && host.free_ports.contains(&port));
             if stays {
                 let same_cores = job.worker_cores.is_none_or(|cores| cores == worker.cores);
-                let kept = if same_tasks && same_cores {
+                let kept = if same_tasks && same_cores && worker.tasks == tasks_of(index) {
                     worker.clone()
                 } else {
                     room.placement(job, &worker.node, port, tasks_of(index), epoch)
@@ -132,7 +133,11 @@ impl<'a> Room<'a> {
         }
         for index in 0..shape.workers {
             if workers[index].is_none() {
-                let Some((node, port)) = room.best_slot(job, &spread, |_| true) else {
+                let Some((node, port)) = room.best_slot(job, &spread, |node| suits(index, node))
+                else {
+                    if let Some(home) = homes.node_of(index) {
+                        return Err(format!("a free slot on {home}, where a component stays"));
+                    }
                     return Err(
                         self.shortage(job, shape.workers - workers.iter().flatten().count())
                     );
@@ -162,6 +167,7 @@ impl<'a> Room<'a> {
     }
 
     /// Finds one worker a place on another host or, failing that and if `or_port`, on another port.
+    /// One with a component that stays on its host can only change ports.
     pub fn relocate(
         &mut self,
         job: &Job,
@@ -174,9 +180,14 @@ impl<'a> Room<'a> {
         for worker in &assignment.workers {
             *spread.entry(worker.node.clone()).or_default() += 1;
         }
-        let (node, port) = (self.best_slot(job, &spread, |node| node != old.node))
-            .or_else(|| self.best_slot(job, &spread, |_| or_port))
-            .ok_or_else(|| self.shortage(job, 1))?;
+        let (node, port) = match homes::settled(assignment).find(|(_, worker)| *worker == index) {
+            Some((component, _)) => (self
+                .best_slot(job, &spread, |node| or_port && node == old.node))
+            .ok_or_else(|| format!("{}, the host that `{component}` stays on", old.address.host))?,
+            None => (self.best_slot(job, &spread, |node| node != old.node))
+                .or_else(|| self.best_slot(job, &spread, |_| or_port))
+                .ok_or_else(|| self.shortage(job, 1))?,
+        };
         // Whatever holds its port on one host, such as a Storm cluster, may hold it on all.
         let other_port =
             self.hosts[node].free_ports.iter().find(|&&free| or_port && free != old.address.port);
@@ -184,6 +195,14 @@ impl<'a> Room<'a> {
         let placed = self.placement(job, node, port, old.tasks.clone(), assignment.epoch);
         self.take(&placed);
         Ok(Placement { moves: old.moves + 1, ..placed })
+    }
+
+    /// The supervisor with this id or on this host.
+    fn node_called(&self, name: &str) -> Option<String> {
+        let is_called = |node: &str, host: &Host| {
+            node == name || host.supervisor.address.host.eq_ignore_ascii_case(name)
+        };
+        self.hosts.iter().find(|(node, host)| is_called(node, host)).map(|(&node, _)| node.into())
     }
 
     /// Prefers a host with a free core, then one with few of this topology's workers, then the
@@ -251,6 +270,7 @@ fn workers_of(assignment: Option<&Assignment>) -> &[Placement] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::nodes::Component;
     use crate::simulation::{job, shape, supervisor};
 
     fn cluster(cores: &[usize]) -> View {
@@ -309,6 +329,57 @@ mod tests {
         assert!(Room::new(&view, 0).assign(&hungry, &shape(1, 4), None, None).is_err());
         let new = Room::new(&view, 0).assign(&hungry, &shape(1, 4), None, Some(&old)).unwrap();
         assert_ne!(new.workers[0].address, old.workers[0].address);
+    }
+
+    /// A source of two tasks and a sink that stay on their hosts, with four free tasks between.
+    fn with_homes(workers: usize, source: Option<&str>, sink: Option<&str>) -> Shape {
+        let mut shape = shape(workers, 4);
+        let settled = |name: &str, tasks, host: Option<&str>| Component {
+            name: name.into(),
+            tasks,
+            stays_on_host: true,
+            host: host.map(Into::into),
+            ..Component::default()
+        };
+        shape.parallelism.insert(0, settled("source", 2, source));
+        shape.parallelism.push(settled("sink", 1, sink));
+        shape
+    }
+
+    #[test]
+    fn components_go_to_the_hosts_they_name_or_else_together() {
+        let view = cluster(&[4, 4, 4]);
+        let assign = |shape| Room::new(&view, 0).assign(&job(), &shape, None, None);
+        let named = assign(with_homes(3, Some("h2"), Some("h1"))).unwrap();
+        assert_eq!(nodes(&named), ["h2", "h1", "h0"]);
+        let tasks = Vec::from_iter(named.workers.iter().map(|worker| &worker.tasks[..]));
+        assert_eq!(tasks, [&[1, 2, 4][..], &[5, 7], &[3, 6]]);
+        assert_eq!(assign(with_homes(2, None, None)).unwrap().workers[0].tasks, [1, 2, 4, 6, 7]);
+        assert_eq!(
+            assign(with_homes(2, Some("h9"), None)).unwrap_err(),
+            "a supervisor on h9, where `source` is to run"
+        );
+    }
+
+    #[test]
+    fn a_component_keeps_its_host_through_faults_rebalances_and_new_builds() {
+        let shape = with_homes(2, None, None);
+        let old = Room::new(&cluster(&[1]), 0).assign(&job(), &shape, None, None).unwrap();
+        let mut view = cluster(&[1, 8, 8]);
+        view.assignments.insert("old".into(), old.clone());
+        let room = || Room::new(&view, 0);
+
+        let waits = room().relocate(&job(), &old, 0, false).unwrap_err();
+        assert_eq!(waits, "h0, the host that `source` stays on");
+        assert_eq!(room().relocate(&job(), &old, 0, true).unwrap().node, "h0");
+        assert_eq!(room().relocate(&job(), &old, 1, false).unwrap().node, "h1");
+        let alone = with_homes(1, None, None);
+        assert_eq!(nodes(&room().assign(&job(), &alone, Some(&old), None).unwrap()), ["h0"]);
+        assert_eq!(nodes(&room().assign(&job(), &shape, None, Some(&old)).unwrap()), ["h0", "h1"]);
+
+        view.supervisors.remove("h0");
+        let waits = Room::new(&view, 0).assign(&job(), &shape, Some(&old), None).unwrap_err();
+        assert_eq!(waits, "a free slot on h0, where a component stays");
     }
 
     #[test]

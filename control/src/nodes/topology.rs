@@ -126,7 +126,7 @@ impl Shape {
 }
 
 /// A spout or a bolt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Component {
     /// Its name in the topology.
     pub name: String,
@@ -137,6 +137,12 @@ pub struct Component {
     /// The most that its groupings allow, if they set a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_tasks: Option<usize>,
+    /// Whether its tasks share one host and never leave it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stays_on_host: bool,
+    /// That host's name or its supervisor's id, if the topology gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 /// A program, and all that it needs to build the same graph again.

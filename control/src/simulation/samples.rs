@@ -28,7 +28,12 @@ pub fn job() -> Job {
 pub fn shape(workers: usize, tasks: usize) -> Shape {
     Shape {
         workers,
-        parallelism: vec![Component { name: "all".into(), spout: true, tasks, max_tasks: None }],
+        parallelism: vec![Component {
+            name: "all".into(),
+            spout: true,
+            tasks,
+            ..Component::default()
+        }],
     }
 }
 

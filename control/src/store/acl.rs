@@ -1,8 +1,8 @@
 //! Who may do what in the tree.
 //!
 //! Nimbus owns everything. Supervisors read what they must run and write only their own
-//! registrations. A worker reads its topology's two nodes and writes only that topology's beats and
-//! errors.
+//! registrations. A worker reads its topology's two nodes and writes only that topology's beats,
+//! errors and positions.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -13,14 +13,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Error, Permission};
 
-use super::{ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, NIMBUSES, STORMS, SUPERVISORS, Store};
+use super::{
+    ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, NIMBUSES, POSITIONS, STORMS, SUPERVISORS, Store,
+};
 use crate::nodes::{Ensemble, Login};
 
 pub const NIMBUS_USER: &str = "nimbus";
 pub const SUPERVISOR_USER: &str = "supervisor";
 
-const TREE: [&str; 8] =
-    ["/", STORMS, ASSIGNMENTS, CREDENTIALS, NIMBUSES, SUPERVISORS, BEATS, ERRORS];
+const TREE: [&str; 9] =
+    ["/", STORMS, ASSIGNMENTS, CREDENTIALS, NIMBUSES, SUPERVISORS, BEATS, ERRORS, POSITIONS];
 
 /// A user's id in ZooKeeper's `digest` scheme.
 pub fn id(user: &str, password: &str) -> String {
@@ -32,19 +34,24 @@ fn grant(permission: Permission, login: &Login) -> Acl {
     Acl::new(permission, AuthId::new("digest", &id(&login.user, &login.password)))
 }
 
-/// The ACL of a node in `directory` or of the directory itself; with `worker`, of that topology's
-/// node.
-pub fn of(directory: &str, supervisor: &Login, worker: Option<&Login>) -> Vec<Acl> {
+/// The ACL of a node in `directory` or of the directory itself; with `workers`, of their
+/// topology's node.
+pub fn of<'a>(
+    directory: &str,
+    supervisor: &Login,
+    workers: impl IntoIterator<Item = &'a Login>,
+) -> Vec<Acl> {
     let add_and_remove = Permission::READ | Permission::CREATE | Permission::DELETE;
     let for_supervisor = if directory == SUPERVISORS { add_and_remove } else { Permission::READ };
     let for_worker = match directory {
         STORMS | ASSIGNMENTS => Some(Permission::READ),
         BEATS | ERRORS => Some(add_and_remove),
+        POSITIONS => Some(Permission::READ | Permission::WRITE),
         _ => None,
     };
     let nimbus = Acl::new(Permission::ALL, AuthId::new("digest", &supervisor.owner));
     let mut acl = vec![nimbus, grant(for_supervisor, supervisor)];
-    acl.extend(for_worker.zip(worker).map(|(permission, worker)| grant(permission, worker)));
+    acl.extend(workers.into_iter().filter_map(|worker| Some(grant(for_worker?, worker))));
     acl
 }
 

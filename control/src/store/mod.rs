@@ -33,6 +33,8 @@ pub const SUPERVISORS: &str = "/supervisors";
 pub const BEATS: &str = "/workerbeats";
 /// The directory of each topology's [`ErrorReport`] nodes.
 pub const ERRORS: &str = "/errors";
+/// The directory of each topology name's saved positions.
+pub const POSITIONS: &str = "/positions";
 /// The directory of [`Nimbus`](crate::nodes::Nimbus) nodes.
 pub const NIMBUSES: &str = "/nimbuses";
 /// The directory of [`WorkerCredentials`](crate::nodes::WorkerCredentials) nodes.
