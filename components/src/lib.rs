@@ -26,6 +26,7 @@ mod multilang;
 mod registry;
 mod saved_position;
 mod sink;
+mod socket;
 mod suggestion;
 mod transforms;
 mod value;
@@ -46,6 +47,7 @@ pub use multilang::{FromRow, Script, Serializer, ShellBolt, ShellSpout, ToRow, s
 pub use registry::{Added, Inlet, Link, Mistakes, Registry, Routing, Setup};
 pub use saved_position::SavedPosition;
 pub use sink::Sink;
+pub use socket::{Endpoint, TcpSpout, ZeroMqSink, ZeroMqSpout};
 pub use transforms::*;
 pub use value::*;
 #[cfg(feature = "yaml")]

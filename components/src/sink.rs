@@ -4,6 +4,7 @@
 //! many share the cost of a write.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -26,10 +27,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Each record without its line end.
-    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+    /// Where each record is, without its line end.
+    pub fn records(&self) -> impl Iterator<Item = Range<usize>> {
         let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).map(|(start, end)| &self.bytes[start..end - 1])
+        starts.zip(&self.ends).map(|(start, end)| start..end - 1)
     }
 }
 

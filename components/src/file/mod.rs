@@ -10,7 +10,11 @@ mod yaml;
 
 pub use sink::FileSink;
 pub use spout::FileSpout;
-pub(crate) use yaml::register;
+pub(crate) use yaml::{place, register};
+
+use std::path::{Path, PathBuf};
+
+use squall_dataplane::{Result, Task, ensure};
 
 use crate::format::Place;
 
@@ -23,4 +27,16 @@ pub struct RecordId {
     /// The file, or the part of one, by the reader's own numbers.
     source: usize,
     start: Place,
+}
+
+/// The absolute path of a file that has to outlast the run. A cluster's worker runs in a copy of
+/// what was submitted, which goes when the topology does.
+fn lasting(path: &Path, task: &Task) -> Result<PathBuf> {
+    let (absolute, is_in_cluster) = (std::path::absolute(path)?, task.position_store().is_some());
+    ensure!(
+        !is_in_cluster || !absolute.starts_with(std::env::current_dir()?),
+        "{} would be deleted with the topology's folder; give it an absolute path",
+        path.display()
+    );
+    Ok(absolute)
 }

@@ -6,7 +6,7 @@ use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task};
 use super::follow::Follower;
 use super::once::Once;
 use super::pattern::Pattern;
-use super::{RecordId, STANDARD_STREAM};
+use super::{RecordId, STANDARD_STREAM, lasting};
 use crate::SavedPosition;
 use crate::format::{Decode, Text};
 
@@ -100,7 +100,8 @@ impl<F: Decode> Spout for FileSpout<F> {
             self.reader = Reader::Once(Once::of_files(&Pattern::new(path)?, format, task)?);
         } else if task.index() == 0 {
             let saved = resumes.then(|| SavedPosition::new(task, positions));
-            let pattern = Pattern::new(&std::path::absolute(path)?)?;
+            let path = if *follows { lasting(path, task)? } else { std::path::absolute(path)? };
+            let pattern = Pattern::new(&path)?;
             self.reader =
                 Reader::Follower(Follower::new(pattern, format, *follows, saved, task)?.into());
         }

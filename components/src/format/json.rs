@@ -99,6 +99,10 @@ impl JsonFields {
         let (mut parser, mut in_order) = (Jiter::new(json).with_allow_inf_nan(), 0);
         self.found.fill(None);
         self.row.clear();
+        ensure!(
+            parser.peek()? != Peek::Array,
+            "expected a JSON object; `jq -c '.[]'` makes JSON Lines of an array"
+        );
         ensure!(parser.peek()? == Peek::Object, "expected a JSON object{ONE_A_LINE}");
         let mut next = parser.known_object()?;
         while let Some(key) = next {

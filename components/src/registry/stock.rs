@@ -6,6 +6,7 @@ impl Registry {
         let mut registry = Self::default();
         crate::file::register(&mut registry);
         crate::multilang::register(&mut registry);
+        crate::socket::register(&mut registry);
         crate::transforms::register(&mut registry);
         #[cfg(feature = "kafka")]
         crate::kafka::register(&mut registry);

@@ -1,6 +1,7 @@
 //! Looks for what rotation has made of a file, among the others in its folder.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
@@ -10,15 +11,22 @@ use super::mark::{Identity, modified};
 /// What logrotate adds to a name, with `#` for a number.
 const USUAL_ENDINGS: [&str; 3] = [".#", "-#", "-#-#"];
 
-/// The entries of folders by inode. Each folder is listed once.
+/// The entries of folders. Each folder is listed once.
 #[derive(Default)]
-pub struct Folders(HashMap<PathBuf, HashMap<u64, PathBuf>>);
+pub struct Folders(HashMap<PathBuf, Listing>);
+
+struct Listing {
+    by_inode: HashMap<u64, OsString>,
+    names: BTreeSet<OsString>,
+}
 
 impl Folders {
-    fn beside(&mut self, file: &Path) -> &HashMap<u64, PathBuf> {
+    fn beside(&mut self, file: &Path) -> &Listing {
         self.0.entry(file.with_file_name("")).or_insert_with_key(|folder| {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            entries.map(|entry| (entry.ino(), entry.path())).collect()
+            let entries = Vec::from_iter(entries.map(|entry| (entry.ino(), entry.file_name())));
+            let names = entries.iter().map(|(_, name)| name.clone()).collect();
+            Listing { by_inode: entries.into_iter().collect(), names }
         })
     }
 
@@ -28,7 +36,9 @@ impl Folders {
             let metadata = path.metadata().ok().filter(|it| Identity::of(it) == identity)?;
             Some((path.to_owned(), metadata))
         };
-        check(path).or_else(|| check(self.beside(path).get(&identity.inode)?))
+        check(path).or_else(|| {
+            check(&path.with_file_name(self.beside(path).by_inode.get(&identity.inode)?))
+        })
     }
 
     /// The files that are named like rotations of `home`, oldest first: in the usual ways, or as
@@ -37,10 +47,13 @@ impl Folders {
         let own = shape(home, home).unwrap_or_default();
         let mut shapes = Vec::from(USUAL_ENDINGS.map(|ending| format!("{own}{ending}")));
         shapes.extend(shape(home, example).filter(|shape| *shape != own));
-        let is_alike = |path: &&PathBuf| shape(home, path).is_some_and(|it| shapes.contains(&it));
-        let alike = self.beside(home).values().filter(is_alike);
+        let stem = home.file_stem().unwrap_or_default();
+        let alike = (self.beside(home).names.range(stem.to_owned()..))
+            .take_while(|name| name.as_encoded_bytes().starts_with(stem.as_encoded_bytes()))
+            .map(|name| home.with_file_name(name))
+            .filter(|path| shape(home, path).is_some_and(|it| shapes.contains(&it)));
         let mut files = Vec::from_iter(alike.filter_map(|path| {
-            Some((path.clone(), path.metadata().ok().filter(Metadata::is_file)?))
+            path.metadata().ok().filter(Metadata::is_file).map(|metadata| (path, metadata))
         }));
         files.sort_by_key(|(path, metadata)| (modified(metadata), path.clone()));
         files

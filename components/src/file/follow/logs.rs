@@ -68,7 +68,7 @@ impl<F: Decode> Logs<F> {
         let mut suspects = Vec::new();
         for index in 0..self.all.len() {
             let log = &mut self.all[index];
-            let was_empty = log.seen.is_none() && log.position.mark.offset == 0;
+            let was_empty = log.tail().mark.offset == 0;
             let live = live.get(&log.position.identity).map(|&file| file.clone());
             self.check(index, live, &mut scan)?;
             if was_empty || self.all[index].state != State::Live {

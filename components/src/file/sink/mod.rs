@@ -9,7 +9,7 @@ use std::time::Duration;
 use squall_dataplane::{Context, Result, Task, ensure};
 
 use self::rolling::Rolling;
-use super::STANDARD_STREAM;
+use super::{STANDARD_STREAM, lasting};
 use crate::format::Encode;
 use crate::sink::{Batch, Destination, Sink};
 
@@ -90,12 +90,7 @@ impl Destination for Files {
             return Ok(());
         }
 
-        let path = std::path::absolute(path)?;
-        let is_in_cluster = task.position_store().is_some();
-        ensure!(
-            !is_in_cluster || !path.starts_with(std::env::current_dir()?),
-            "{name} would be deleted with the topology's folder; give it an absolute path"
-        );
+        let path = lasting(path, task)?;
         let check = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             File::options().append(true).create(true).open(&path)?;

@@ -57,7 +57,7 @@ impl Cells {
 fn is_formula(text: &str) -> bool {
     match text.trim_start().as_bytes() {
         [b'-', b'0'..=b'9', ..] => text.parse::<f64>().is_err(),
-        [b'=' | b'+' | b'-' | b'@', ..] => true,
-        _ => false,
+        // The wide forms count where Japanese or Chinese is typed.
+        _ => text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']),
     }
 }

@@ -18,13 +18,17 @@ pub enum ColumnType {
 
 impl ColumnType {
     #[inline]
-    fn read(self, cell: &str) -> Result<Value<'_>> {
+    pub(super) fn read(self, cell: &str) -> Result<Value<'_>> {
         Ok(match (self, cell.trim_ascii()) {
             (Self::Text, _) => Value::Text(cell),
             (_, "") => Value::Null,
-            (Self::Int, digits) => Value::Int(digits.parse().ok().context("a whole number")?),
+            (Self::Int, digits) => {
+                // As pandas writes a column with gaps. `1.000` could be a thousand.
+                let whole = digits.strip_suffix(".0").or(digits.strip_suffix(".00"));
+                Value::Int(whole.unwrap_or(digits).parse().ok().context("a whole number")?)
+            }
             (Self::Float, digits) => {
-                Value::Float(digits.parse().ok().context("a number with a decimal point")?)
+                Value::Float(digits.parse().ok().context("a plain number such as 1250.75")?)
             }
             (Self::Bool, "1") => true.into(),
             (Self::Bool, "0") => false.into(),

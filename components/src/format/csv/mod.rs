@@ -1,14 +1,15 @@
 mod cells;
 mod fields;
 mod names;
+mod split;
 mod table;
 
 use std::marker::PhantomData;
 
-use csv::ErrorKind;
+use csv::{DeserializeErrorKind, ErrorKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use squall_dataplane::{Error, Input, Result, Tuple, anyhow, ensure};
+use squall_dataplane::{Input, Result, Tuple, bail, ensure};
 
 pub(super) use cells::Cells;
 pub use fields::{ColumnType, CsvFields};
@@ -64,13 +65,34 @@ impl<T> Csv<T> {
         self
     }
 
-    fn explain(&self, error: csv::Error) -> Error {
-        let ErrorKind::Deserialize { err: error, .. } = error.kind() else { return error.into() };
-        let column = error.field().map(|column| column as usize);
-        match column.and_then(|it| self.table.columns.get(it).zip(self.table.row.get(it))) {
-            Some((name, cell)) => anyhow!("column {name}: {cell:?}: {}", error.kind()),
-            None => anyhow!("{}", error.kind()),
-        }
+    /// The `csv` crate is stricter than [`ColumnType`], which also takes `TRUE`, `1.0` and spaces.
+    /// Respells the cell that it has refused, if that can help.
+    fn mend(&mut self, error: csv::Error) -> Result {
+        let ErrorKind::Deserialize { err: error, .. } = error.kind() else {
+            return Err(error.into());
+        };
+        let Table { columns, row, .. } = &mut self.table;
+        let column = error.field().map_or(usize::MAX, |column| column as usize);
+        let Some((name, cell)) = columns.get(column).zip(row.get(column)) else {
+            bail!("{}", error.kind())
+        };
+        let kind = match error.kind() {
+            DeserializeErrorKind::ParseBool(_) => ColumnType::Bool,
+            DeserializeErrorKind::ParseInt(_) => ColumnType::Int,
+            DeserializeErrorKind::ParseFloat(_) => ColumnType::Float,
+            _ => ColumnType::Text,
+        };
+        let plain = match kind.read(cell) {
+            Ok(Value::Null) => String::new(),
+            Ok(Value::Text(text)) => text.into(),
+            Ok(Value::Float(_)) => cell.trim_ascii().into(),
+            Ok(value) => value.to_string(),
+            Err(expected) => bail!("column {name}: {cell:?} is not {expected}"),
+        };
+        ensure!(plain != cell, "column {name}: {cell:?}: {}", error.kind());
+        let cells = row.iter().enumerate();
+        *row = cells.map(|(index, cell)| if index == column { &plain } else { cell }).collect();
+        Ok(())
     }
 }
 
@@ -94,8 +116,13 @@ impl<T: Tuple + DeserializeOwned> Decode for Csv<T> {
             self.table.wanted = names::of::<T>();
         }
         if self.table.read(record)? {
-            let tuple = self.table.row.deserialize::<T>(Some(&self.table.columns));
-            emit(tuple.map_err(|error| self.explain(error))?.as_view());
+            let tuple: T = loop {
+                match self.table.row.deserialize(Some(&self.table.columns)) {
+                    Ok(tuple) => break tuple,
+                    Err(error) => self.mend(error)?,
+                }
+            };
+            emit(tuple.as_view());
         }
         Ok(())
     }
@@ -124,7 +151,7 @@ impl<T: Tuple + Serialize> Encode for Csv<T> {
         let separator = self.table.separator.unwrap_or(b',');
         let cells = Cells { separator, guards_formulas: self.guards_formulas };
         self.tuple.clear();
-        self.tuple.push_json(&serde_json::to_vec(&tuple.owned())?)?;
+        self.tuple.push_serialized(&tuple.owned())?;
         match self.tuple.view().field(0)? {
             Value::Map(fields) => {
                 let names = || fields.iter().map(|(name, _)| name);

@@ -1,10 +1,9 @@
 //! Reads the rows of a CSV file, and finds its header and its separator.
 
 use csv::StringRecord;
-use csv_core::{ReadRecordResult, ReaderBuilder};
-use memchr::memchr;
 use squall_dataplane::{Result, bail, ensure};
 
+use super::split::{Splitter, follow_quotes};
 use crate::Fields;
 use crate::format::utf8;
 
@@ -50,22 +49,11 @@ impl Table {
         self.has_header && self.columns.is_empty()
     }
 
-    /// Whether `piece` ends between quotes. A quote opens only at the start of a cell.
+    /// Whether `piece` ends between quotes.
     #[inline]
-    pub fn goes_on(&self, mut piece: &[u8], mut is_open: bool) -> bool {
-        let mut starts_line = !is_open;
-        while let Some(quote) = memchr(b'"', piece) {
-            let separates = |byte: &u8| match self.separator {
-                Some(separator) => *byte == separator,
-                None => SEPARATORS.contains(byte),
-            };
-            let is_doubled = is_open && piece.get(quote + 1) == Some(&b'"');
-            is_open =
-                is_doubled || !is_open && piece[..quote].last().map_or(starts_line, separates);
-            piece = &piece[quote + 1 + usize::from(is_doubled)..];
-            starts_line = false;
-        }
-        is_open
+    pub fn goes_on(&self, piece: &[u8], is_open: bool) -> bool {
+        let separators = self.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+        follow_quotes(piece, is_open, separators, drop)
     }
 
     /// Reads a record into `row`. Returns false if it is no data: a header, a title or an empty row.
@@ -177,47 +165,4 @@ fn is_alike(cell: &str, name: &str) -> bool {
             .flat_map(char::to_lowercase)
     }
     letters(cell).eq(letters(name))
-}
-
-struct Splitter {
-    separator: u8,
-    parser: Box<csv_core::Reader>,
-    unquoted: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Splitter {
-    fn new(separator: u8) -> Self {
-        let parser = ReaderBuilder::new().delimiter(separator).build().into();
-        Self { separator, parser, unquoted: Vec::new(), ends: vec![0; 32] }
-    }
-
-    fn split(&mut self, record: &str, row: &mut StringRecord) {
-        self.unquoted.resize(self.unquoted.len().max(record.len() + 1), 0);
-        self.parser.reset();
-        let (mut input, mut bytes, mut cells) = (record.as_bytes(), 0, 0);
-        loop {
-            let (unquoted, ends) = (&mut self.unquoted[bytes..], &mut self.ends[cells..]);
-            let (result, read, written, ended) = self.parser.read_record(input, unquoted, ends);
-            (input, bytes, cells) = (&input[read..], bytes + written, cells + ended);
-            match result {
-                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * cells, 0),
-                ReadRecordResult::InputEmpty => {}
-                _ => break,
-            }
-        }
-        let text = str::from_utf8(&self.unquoted[..bytes]).expect("only ASCII was taken out");
-        row.clear();
-        self.ends[..cells].iter().fold(0, |start, &end| {
-            row.push_field(&text[start..end]);
-            end
-        });
-    }
-}
-
-/// The parser's own `clone` leaves out some of its tables.
-impl Clone for Splitter {
-    fn clone(&self) -> Self {
-        Self::new(self.separator)
-    }
 }

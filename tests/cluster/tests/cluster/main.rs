@@ -4,6 +4,7 @@
 mod dev_cluster;
 mod doors;
 mod faults;
+mod files;
 mod lifecycle;
 mod scripts;
 mod supervision;

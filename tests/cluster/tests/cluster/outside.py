@@ -115,7 +115,7 @@ def nothing_left():
     deadline = time.monotonic() + 60
     while left := [
         path
-        for path in ["storms", "assignments", "credentials", "workerbeats", "errors"]
+        for path in ["storms", "assignments", "credentials", "workerbeats", "errors", "positions"]
         if client.get_children(path)
     ]:
         assert time.monotonic() < deadline, left
@@ -138,7 +138,7 @@ def roles():
         assert is_refused(stranger.set, path, b""), path
         assert is_refused(stranger.delete, path), path
         assert is_refused(worker.get, path) == (
-            own not in path or path.startswith("/credentials")
+            (own not in path and path != "/positions/numbers") or path.startswith("/credentials")
         ), path
     for client in [stranger, worker, supervisor]:
         for directory in ["storms", "assignments", "credentials"]:
@@ -148,6 +148,22 @@ def roles():
         for path in ["nimbuses/n", f"workerbeats/{other}/new", f"errors/{other}/new"]:
             assert is_refused(client.create, path)
     assert is_refused(worker.create, "supervisors/new")
+    assert is_refused(worker.set, "positions/other", b"")
+    assert is_refused(supervisor.set, "positions/numbers", b"")
+
+
+def position_reaches(offset):
+    client = connect_as("nimbus")
+    deadline = time.monotonic() + 60
+    while f'"offset":{offset},'.encode() not in client.get("positions/copier")[0]:
+        assert time.monotonic() < deadline, client.get("positions/copier")
+        time.sleep(0.05)
+    assert read(client, "positions/copier")["positions"]["log"]["version"] == 1
+    # Writes follow time and not tuples, and stop when the source does.
+    node = client.exists("positions/copier")
+    assert node.version <= time.time() - node.created + 2, node
+    time.sleep(1.5)
+    assert client.exists("positions/copier").version == node.version
 
 
 def one_write_per_worker_and_second(workers):

@@ -1,4 +1,4 @@
-//! The stock spouts, in whole topologies.
+//! The spouts of lines and of iterators, in whole topologies.
 
 use std::fs::{self, File};
 use std::io::Write;
