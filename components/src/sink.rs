@@ -61,13 +61,16 @@ enum Job {
     Finish,
 }
 
+/// The ways to the writing thread and back.
+type Writer = (Sender<Job>, Receiver<(Batch, Result)>);
+
 /// A bolt that writes each tuple as a record, and acks it once that is safe. See
 /// [`FileSink`](crate::FileSink) and [`ZeroMqSink`](crate::ZeroMqSink).
 pub struct Sink<E, D> {
     format: E,
     /// Until the writer takes it.
     destination: Option<D>,
-    writer: Option<(Sender<Job>, Receiver<(Batch, Result)>)>,
+    writer: Option<Writer>,
     filling: Batch,
     spare: Batch,
     /// The tuples of the batch that fills, and of the one being written.
@@ -112,7 +115,7 @@ impl<E: Encode, D: Destination> Sink<E, D> {
         Ok(())
     }
 
-    fn writer(&self) -> &(Sender<Job>, Receiver<(Batch, Result)>) {
+    fn writer(&self) -> &Writer {
         self.writer.as_ref().expect("it was prepared")
     }
 }

@@ -10,6 +10,8 @@ use crate::{Value, Values};
 
 pub const STREAM: &str = "dead_letters";
 pub const FIELDS: [&str; 4] = ["origin", "record", "error", "tries"];
+/// More than a tuple of these fields takes beside its text.
+const FRAMING_BYTES: usize = 64;
 
 /// Adds the bolt that turns a spout's letters into values.
 pub fn add(topology: &mut Topology, spout: &str, letters: &Stream<DeadLetter>) -> Stream<Values> {
@@ -19,7 +21,11 @@ pub fn add(topology: &mut Topology, spout: &str, letters: &Stream<DeadLetter>) -
 fn open(letter: Input<DeadLetter>, out: &mut Output<Values>) -> Result {
     let DeadLetterRef { origin, error, tries, .. } = *letter;
     let record = record(*letter);
-    out.emit([origin.into(), Value::Text(&record), error.into(), tries.into()]);
+    // The record may be a dead letter because it is too long for a tuple.
+    let room = out.task().max_tuple_bytes().saturating_sub(origin.len() + FRAMING_BYTES);
+    let error = &error[..error.floor_char_boundary(room / 2)];
+    let record = &record[..record.floor_char_boundary(room - error.len())];
+    out.emit([origin.into(), Value::Text(record), error.into(), tries.into()]);
     Ok(())
 }
 

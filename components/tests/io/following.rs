@@ -204,6 +204,8 @@ fn an_empty_file_that_is_filled_copied_and_truncated_between_two_looks_loses_not
         pause(scene);
         scene.append("app.log", "1\n");
         scene.rotate(true);
+        std::thread::sleep(Duration::from_millis(20));
+        scene.rotate(true);
         assert_eq!(scene.read(), ["1"]);
     });
 }

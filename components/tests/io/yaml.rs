@@ -85,6 +85,20 @@ fn json_becomes_csv_or_lines_whatever_the_order_of_its_keys() -> Result {
 }
 
 #[test]
+fn a_line_too_long_for_a_tuple_still_makes_a_dead_letter() -> Result {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("in"), "é".repeat(2000) + "\nfine\n")?;
+    let mut topology =
+        load(&folder, "use: file, with: {path: in}", "use: file, with: {path: out}")?;
+    topology.set(squall::keys::MAX_TUPLE_BYTES, 1000);
+    topology.run()?;
+    assert_eq!(fs::read_to_string(folder.path().join("out"))?, "fine\n");
+    let letter = fs::read_to_string(folder.path().join("dead.jsonl"))?;
+    assert!(letter.contains(r#"in:1","record":"ééé"#) && letter.contains("over the limit"));
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_named() {
     for (options, expected) in [
         ("format: csv", "this format needs `fields`"),

@@ -68,18 +68,18 @@ impl<F: Decode> Logs<F> {
         let mut suspects = Vec::new();
         for index in 0..self.all.len() {
             let log = &mut self.all[index];
-            let was_empty = log.tail().mark.offset == 0;
+            let (was_empty, since) = (log.tail().mark.offset == 0, log.position.modified);
             let live = live.get(&log.position.identity).map(|&file| file.clone());
             self.check(index, live, &mut scan)?;
             if was_empty || self.all[index].state != State::Live {
-                suspects.push((index, was_empty));
+                suspects.push((index, was_empty, since));
             }
         }
         let settled = self.all.iter().filter(|log| log.state == State::Live);
         let settled: HashSet<_> = settled.map(|log| log.position.name.clone()).collect();
-        for (index, was_empty) in suspects {
+        for (index, was_empty, since) in suspects {
             if was_empty || !settled.contains(&self.all[index].position.name) {
-                self.add_missed_rotations(index, &live, &mut scan);
+                self.add_missed_rotations(index, since, &live, &mut scan);
             }
         }
         for (identity, (name, metadata)) in &matched {
@@ -171,17 +171,18 @@ impl<F: Decode> Logs<F> {
         Ok(())
     }
 
-    /// Adds the files that had a log's name after it, and were rotated before anyone looked.
+    /// Adds the files that had a log's name at `since` or later, and were rotated unseen.
     fn add_missed_rotations<T>(
         &mut self,
         index: usize,
+        since: u64,
         live: &HashMap<Identity, T>,
         scan: &mut Scan,
     ) {
         let (old, example) = (self.all[index].position.clone(), self.all[index].path.clone());
         for (path, metadata) in scan.folders.rotations(old.home(), &example) {
             let identity = Identity::of(&metadata);
-            let is_later = modified(&metadata) >= old.modified && !live.contains_key(&identity);
+            let is_later = modified(&metadata) >= since && !live.contains_key(&identity);
             if is_later && scan.known.insert(identity) {
                 let position = Position::start_of(old.name.clone(), old.target.clone(), &metadata);
                 self.add_rotated(position, path, &metadata, scan.now);

@@ -9,6 +9,7 @@ mod log;
 mod logs;
 mod mark;
 
+use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub struct Follower<F> {
     watched: usize,
     /// The index of the log that is being read, and how many more lines it may give.
     turn: (usize, usize),
+    /// The indices of the logs whose turns come next.
+    round: VecDeque<usize>,
     has_ended: bool,
     /// The earliest and the latest time of the next scan. `None` until the position is loaded.
     next_scan: Option<(Instant, Instant)>,
@@ -68,6 +71,7 @@ impl<F: Decode> Follower<F> {
             changes: Changes::new(task),
             watched: 0,
             turn: (0, 0),
+            round: VecDeque::new(),
             has_ended: false,
             next_scan: None,
             wants_scan: true,
@@ -101,14 +105,21 @@ impl<F: Decode> Follower<F> {
 
     /// What was rotated is older, and goes first. Files that do not grow are read in order.
     fn begin_turn(&mut self) -> Result<bool> {
+        let Logs { all: logs, follows, .. } = &mut self.logs;
         loop {
-            let logs = &mut self.logs.all;
-            let first = if self.logs.follows { self.turn.0 + 1 } else { 0 };
-            let in_turn = (0..logs.len()).map(|index| (first + index) % logs.len());
-            let rotated = logs.iter().position(|log| log.is_ready && log.state != State::Live);
-            let Some(index) = rotated.or_else(|| { in_turn }.find(|&it| logs[it].is_ready)) else {
-                return Ok(false);
-            };
+            if self.round.is_empty() {
+                let first = if *follows { self.turn.0 + 1 } else { 0 };
+                let in_turn = (0..logs.len()).map(|index| (first + index) % logs.len());
+                let rotated = (0..logs.len()).filter(|&it| logs[it].state != State::Live);
+                self.round.extend(rotated.chain(in_turn).filter(|&it| logs[it].is_ready));
+            }
+            let Some(&index) = self.round.front() else { return Ok(false) };
+            if !logs[index].is_ready || *follows && logs[index].state == State::Live {
+                self.round.pop_front();
+            }
+            if !logs[index].is_ready {
+                continue;
+            }
             if logs[index].begin_turn()? {
                 self.turn = (index, LINES_IN_TURN);
                 return Ok(true);
@@ -195,6 +206,7 @@ impl<F: Decode> Follower<F> {
         let earliest = now + began.elapsed() * SCAN_SHARE;
         self.next_scan = Some((earliest, earliest.max(now + LOOK_EVERY)));
         // Indices have shifted, and a file may have been closed.
+        self.round.clear();
         (self.turn.1, self.wants_scan, self.is_unsaved) = (0, false, true);
         Ok(())
     }

@@ -109,17 +109,19 @@ impl Opened {
                 task.report_error(error.context(format!("a connection at {name} has ended")));
             }
         };
-        let mut was_away = false;
-        while !self.endpoint.binds {
-            match self.endpoint.dial().await {
-                Ok(wire) => (was_away, ()) = (false, serve(wire).await),
-                Err(_) if was_away => {}
-                Err(error) => {
-                    tracing::warn!("`{}`: waiting for {name}: {error}", task.component());
-                    was_away = true;
+        if !self.endpoint.binds {
+            let mut was_away = false;
+            loop {
+                match self.endpoint.dial().await {
+                    Ok(wire) => (was_away, ()) = (false, serve(wire).await),
+                    Err(_) if was_away => {}
+                    Err(error) => {
+                        tracing::warn!("`{}`: waiting for {name}: {error}", task.component());
+                        was_away = true;
+                    }
                 }
+                sleep(TRY_AGAIN_AFTER).await;
             }
-            sleep(TRY_AGAIN_AFTER).await;
         }
 
         let listener = loop {
