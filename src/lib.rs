@@ -73,4 +73,8 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/multilang.md")]
     struct Multilang;
+    #[doc = include_str!("../docs/files.md")]
+    struct Files;
+    #[doc = include_str!("../docs/sockets.md")]
+    struct Sockets;
 }
