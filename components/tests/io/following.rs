@@ -218,7 +218,8 @@ fn a_link_that_is_pointed_at_a_new_file_is_a_rotation() {
         std::os::unix::fs::symlink("monday", &link).unwrap();
         assert_eq!(scene.read(), ["1"]);
         pause(scene);
-        (scene.append("monday", "2\n"), scene.append("tuesday", "3\n"));
+        scene.append("monday", "2\n");
+        scene.append("tuesday", "3\n");
         fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink("tuesday", &link)).unwrap();
         assert_eq!(scene.read(), ["2", "3"]);
     });
@@ -235,7 +236,8 @@ fn a_glob_takes_new_files_and_more_than_can_be_open() {
         // It still matches, and is the same file.
         fs::rename(scene.path("7.log"), scene.path(&format!("7.log.{round}"))).unwrap();
         let mut lines = scene.read_for(20);
-        (lines.sort(), expected.sort());
+        lines.sort();
+        expected.sort();
         assert_eq!(lines, expected);
         if round == 1 {
             scene.stop();
@@ -295,7 +297,8 @@ fn a_finite_csv_run_resumes_with_its_header_and_its_line_numbers() -> Result {
     scene.append("a.csv", &format!("Title\nitem;order_id\n\"a\nb\";1\n{}\n", "x".repeat(200_000)));
     assert_eq!(run()?, (vec![order(1, "a\nb", None)], vec!["a.csv:5".into()]));
     assert_eq!(run()?, (vec![], vec![]));
-    (scene.append("a.csv", "c;2\nbad\n"), scene.append("b.csv", "order_id,item\n3,d"));
+    scene.append("a.csv", "c;2\nbad\n");
+    scene.append("b.csv", "order_id,item\n3,d");
     assert_eq!(run()?, (vec![order(2, "c", None), order(3, "d", None)], vec!["a.csv:7".into()]));
     Ok(())
 }
@@ -316,7 +319,8 @@ fn a_writer_that_rotates_as_fast_as_it_can_loses_no_line() -> Result {
         fs::rename(scene.path("app.log"), scene.path(&format!("app-{file}.log")))?;
     }
     let mut found = lines.take(expected.len());
-    (found.sort(), expected.sort());
+    found.sort();
+    expected.sort();
     assert!(found == expected, "{} lines came", found.len());
     assert_eq!(worker.stop()?.of("in").acked, 20_001);
     Ok(())

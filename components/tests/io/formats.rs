@@ -118,7 +118,8 @@ fn tasks_share_the_blocks_of_a_large_file_and_agree_on_line_numbers() {
         };
         let text = " ".repeat(shift) + &String::from_iter((1..=3500).map(line));
         let (mut good, mut bad) = read(text, Json::<u32>::new()).unwrap();
-        (good.sort(), bad.sort_by_key(|it| (it.len(), it.clone())));
+        good.sort();
+        bad.sort_by_key(|it| (it.len(), it.clone()));
         assert!(good.into_iter().eq((1..=3500).filter(|n| n % 700 != 0)), "{end:?} {shift}");
         let expected =
             [700, 1400, 2100, 2800, 3500].map(|n| format!("FILE:{n}: expected value at column 1"));

@@ -40,7 +40,7 @@ struct Tap<T>(Receiver<T>);
 impl<T: Tuple> Tap<T> {
     fn on(stream: &Stream<T>, name: &str) -> Self {
         let (sender, tuples) = channel();
-        stream.sink(name, move |tuple| Ok(sender.send(T::owned(tuple)).unwrap_or(())));
+        stream.sink(name, move |tuple| sender.send(T::owned(tuple)).or(Ok(())));
         Self(tuples)
     }
 
