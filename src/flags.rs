@@ -72,7 +72,7 @@ fn clash(own: &Command) -> Option<String> {
     own.get_arguments().flat_map(spellings).find(|name| taken.contains(name))
 }
 
-fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
+pub fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
     let longs = flag.get_all_aliases().into_iter().flatten().chain(flag.get_long());
     let shorts = flag.get_all_short_aliases().into_iter().flatten().chain(flag.get_short());
     longs.map(|long| format!("--{long}")).chain(shorts.map(|short| format!("-{short}")))

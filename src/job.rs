@@ -13,7 +13,7 @@ use crate::flags::RunFlags;
 use crate::local::{self, Launch};
 use crate::{Mistakes, Result, Run, Topology};
 
-const WRONG_USAGE: u8 = 2;
+pub(crate) const WRONG_USAGE: u8 = 2;
 
 /// Parses the run flags and the job's own arguments, builds the topology, and runs it to its end.
 ///

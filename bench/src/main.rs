@@ -1,7 +1,10 @@
 //! Runs a workload on Squall, verifies its results, and reports rates, latency, CPU and memory.
 
+mod compare;
 mod own;
 mod recovery;
+mod sweep;
+mod trial;
 mod workloads;
 
 use std::num::NonZeroUsize;
@@ -15,6 +18,8 @@ use workloads::Workload;
 
 const COMMANDS: &str = "\
 Commands, each with a --help of its own:
+  squall-bench sweep     Find the highest rate at which a p99 holds, and write a report
+  squall-bench compare   Run two builds in turn, and fail on a regression
   squall-bench recovery  Measure how long a cluster takes to get over faults";
 
 /// Puts a workload or your own topology under load, and reports rates, latency, CPU and memory
@@ -96,6 +101,8 @@ impl TypedValueParser for SubjectParser {
 
 fn main() -> ExitCode {
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some("sweep") => sweep::main(),
+        Some("compare") => compare::main(),
         Some("recovery") => recovery::main(),
         _ => squall::load_test(|args: Args, load| {
             option_env!("SQUALL_COMMIT").into_iter().for_each(|commit| load.commit(commit));

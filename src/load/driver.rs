@@ -1,12 +1,13 @@
 //! Follows a local load test from outside, and stops it.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde::de::DeserializeOwned;
 
-use super::gather::{REPORT, SINKS};
+use super::gather::{FIRST_ACK, REPORT, SINKS};
 use super::machine::{cpu_time, peak_memory_mb};
 use super::{GATHER, LoadFlags, LoadReport, Percentiles, floor};
 use crate::{Context, Metrics, Result, Run, ensure};
@@ -29,7 +30,7 @@ impl Sample {
     }
 }
 
-pub fn measure(mut run: Run, flags: &LoadFlags) -> Result<LoadReport> {
+pub fn measure(mut run: Run, flags: &LoadFlags, launched: SystemTime) -> Result<LoadReport> {
     let time = run.time_limit.take().or(flags.measure).unwrap_or(DEFAULT_TIME);
     let is_alone = run.processes() == [std::process::id()];
     ensure!(!flags.kill || !is_alone, "--kill needs --workers 2 or more");
@@ -41,19 +42,18 @@ pub fn measure(mut run: Run, flags: &LoadFlags) -> Result<LoadReport> {
         let last = run.processes().pop().map(|last| Pid::from_raw(last as i32));
         last.map(|last| kill(last, Signal::SIGKILL)).transpose()?;
     }
-    // A signal has ended the input, and waiting on would count the drain as idle time.
-    while !left().is_zero() && run.follow(left().min(Duration::from_millis(250))) {}
+    run.follow(left());
     let last = Sample::take(&run);
     let rss_mb = run.processes().into_iter().filter_map(peak_memory_mb).reduce(|a, b| a + b);
 
     run.time_limit = Some(Duration::ZERO);
     let outcome = run.wait()?;
     ensure!(is_warm, "stopped during the warm-up");
-    let gathered = outcome.metrics.tasks.iter().find(|task| task.component == GATHER);
-    let figure = |name| gathered.and_then(|task| task.custom.get(name).cloned());
-    let (report, sinks) = figure(REPORT).zip(figure(SINKS)).context("no report was gathered")?;
-    let (mut report, sinks): (LoadReport, Vec<String>) =
-        (serde_json::from_value(report)?, serde_json::from_value(sinks)?);
+    let mut report: LoadReport = gathered(&outcome.metrics, REPORT)?;
+    let sinks: Vec<String> = gathered(&outcome.metrics, SINKS)?;
+    let first_ack: Option<SystemTime> = gathered(&outcome.metrics, FIRST_ACK)?;
+    let start_up = first_ack.and_then(|time| time.duration_since(launched).ok());
+    report.first_ack_ms = start_up.map(|time| time.as_micros() as f64 / 1e3);
 
     // A killed worker takes its own counts with it, but not its peers'.
     report.failed = report.failed.max(outcome.metrics.total().failed);
@@ -72,4 +72,9 @@ pub fn measure(mut run: Run, flags: &LoadFlags) -> Result<LoadReport> {
     let cores: BTreeSet<_> = last.metrics.tasks.iter().filter_map(|task| task.core).collect();
     report.floor = floor_time.map(|time| Percentiles::of(&floor::measure(cores, time)));
     Ok(report)
+}
+
+fn gathered<T: DeserializeOwned>(metrics: &Metrics, name: &str) -> Result<T> {
+    let task = metrics.tasks.iter().find(|task| task.component == GATHER);
+    Ok(T::deserialize(task.and_then(|it| it.custom.get(name)).context("no report was gathered")?)?)
 }

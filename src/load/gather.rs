@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::meter::Usage;
 use super::{GATHER, LoadFlags, LoadReport, Machine, Percentiles};
-use crate::{Bolt, Description, Finish, Input, Output, Result, Tally, TaskId, keys};
+use crate::{Bolt, Description, Finish, Input, Output, Result, Settings, Tally, TaskId, keys};
 
 /// The figures of its own that it leaves for a local run's driver.
 pub const REPORT: &str = "report";
 pub const SINKS: &str = "sinks";
+pub const FIRST_ACK: &str = "first_ack";
 
 #[derive(Clone)]
 pub struct Gather {
@@ -18,6 +20,8 @@ pub struct Gather {
     tallies: BTreeMap<TaskId, Tally>,
     /// The sum of the sinks' digests, if they have any.
     received: Option<u64>,
+    /// Cores and memory, by process.
+    usage: BTreeMap<u64, (f64, f64)>,
 }
 
 impl Gather {
@@ -27,7 +31,14 @@ impl Gather {
         sink_prefix: Option<String>,
         received: Option<u64>,
     ) -> Self {
-        Self { flags, commit, sink_prefix, tallies: BTreeMap::new(), received }
+        Self {
+            flags,
+            commit,
+            sink_prefix,
+            tallies: BTreeMap::new(),
+            received,
+            usage: BTreeMap::new(),
+        }
     }
 
     pub fn digest(&mut self, digest: Input<u64>, _: &mut Output<()>) -> Result {
@@ -35,12 +46,18 @@ impl Gather {
         Ok(())
     }
 
-    fn report(&mut self, acking: bool) -> LoadReport {
-        let mut sum = Tally::default();
-        std::mem::take(&mut self.tallies).into_values().for_each(|tally| sum.add(tally));
+    pub fn usage(&mut self, usage: Input<Usage>, _: &mut Output<()>) -> Result {
+        let (process, cores, memory) = *usage;
+        self.usage.insert(process, (cores, memory));
+        Ok(())
+    }
+
+    fn report(&mut self, sum: Tally, settings: &Settings) -> Result<LoadReport> {
+        let acking = settings.get(keys::ACKERS)? != Some(0);
+        let is_metered = self.usage.len() == settings.get(keys::WORKERS)?.unwrap_or(1);
         let (total, seconds) = (sum.timeline.total(), sum.measured.as_secs_f64());
         let spout_per_sec = if seconds > 0.0 { total.acked as f64 / seconds } else { 0.0 };
-        LoadReport {
+        Ok(LoadReport {
             commit: self.commit.take(),
             machine: Machine::this(),
             acking,
@@ -54,8 +71,10 @@ impl Gather {
             longest_pause_ms: sum.longest_pause.as_micros() as f64 / 1e3,
             verified: self.received.map(|received| received == sum.digest),
             timeline: self.flags.timeline.then_some(sum.timeline),
+            cpu_cores: is_metered.then(|| self.usage.values().map(|usage| usage.0).sum()),
+            rss_mb: is_metered.then(|| self.usage.values().map(|usage| usage.1).sum()),
             ..LoadReport::default()
-        }
+        })
     }
 
     fn sinks<'a>(&self, topology: &'a Description) -> Vec<&'a str> {
@@ -79,8 +98,10 @@ impl Bolt for Gather {
     }
 
     fn finish(&mut self, out: &mut Output<()>) -> Result<Finish> {
-        let task = out.task();
-        let report = self.report(task.settings().get(keys::ACKERS)? != Some(0));
+        let (task, mut sum) = (out.task(), Tally::default());
+        std::mem::take(&mut self.tallies).into_values().for_each(|tally| sum.add(tally));
+        task.report_metric(FIRST_ACK, serde_json::to_value(sum.first_ack)?);
+        let report = self.report(sum, task.settings())?;
         let json = serde_json::to_value(&report)?;
         match self.flags.measure {
             Some(_) if self.flags.json => tracing::info!("the load test's report: {json}"),

@@ -1,75 +1,32 @@
 //! Load tests: a job whose sources are [`Load`]s, and which reports how it bore them.
 //!
 //! The sources' tallies and the sinks' digests travel through the topology to the bolt in `gather`,
-//! so a test works wherever its workers are. In a local run, `driver` adds what only an outside
-//! view gives: CPU, memory and the machine's `floor`.
+//! so a test works wherever its workers are. In a local run, `driver` adds CPU, memory and the
+//! machine's `floor`; on a cluster a `meter` adds the first two.
 
 mod driver;
+mod flags;
 mod floor;
 mod gather;
 mod machine;
+mod meter;
 mod report;
 
 use std::cell::OnceCell;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use crate::flags::seconds;
 use crate::{
     Context, Load, LoadPlan, Records, Result, SpoutNode, Stream, Tally, Topology, ensure, keys,
 };
+use flags::{LoadFlags, WithLoad};
 use gather::Gather;
 pub use machine::Machine;
+use meter::Meter;
 pub use report::{LoadReport, Percentiles};
 
 /// The component that gathers the results.
 const GATHER: &str = "load-report";
-
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Load", about = None, long_about = None)]
-struct LoadFlags {
-    /// Offer this many records a second, on schedule whatever happens [default: all it takes]
-    #[arg(long, value_name = "PER_SEC", value_parser = clap::value_parser!(u64).range(..=1 << 40))]
-    rate: Option<u64>,
-
-    /// Run for this long before measuring, for the time given by --for (5 s)
-    #[arg(long, value_name = "SECS", default_value = "1", value_parser = seconds)]
-    warm_up: Duration,
-
-    /// On a cluster, in place of --for: measure for this long, then log the report
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    measure: Option<Duration>,
-
-    /// Measure the machine's own latency afterwards, for this long [default: 1 with --rate]
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    floor: Option<Duration>,
-
-    /// Kill the last worker once a second, to see how long the flow pauses
-    #[arg(long)]
-    kill: bool,
-
-    /// Track nothing
-    #[arg(long)]
-    no_ack: bool,
-
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-
-    /// Add acks and latency histograms over time to the JSON
-    #[arg(long)]
-    timeline: bool,
-}
-
-/// The job's own arguments come last, so that its help is the command's.
-#[derive(clap::Args)]
-#[group(id = "squall-load")]
-struct WithLoad<A: clap::Args> {
-    #[command(flatten)]
-    load: LoadFlags,
-    #[command(flatten, next_help_heading = "Options")]
-    own: A,
-}
 
 /// The sources and checks of a [`load_test`].
 #[derive(Default)]
@@ -137,7 +94,11 @@ impl LoadTest {
         let gather = Gather::new(flags.clone(), self.commit, self.sinks, received);
         let node = topology.bolt(GATHER, move || gather.clone());
         let node = self.tallies.iter().fold(node, |node, tallies| node.global(tallies));
-        self.digests.iter().fold(node.on(Gather::digest), |node, digests| node.global(digests));
+        let node = self.digests.iter().fold(node.on(Gather::digest), |node, it| node.global(it));
+        if let Some(meter) = flags.measure.map(|time| Meter::new(flags.warm_up, time)) {
+            let usage = topology.spout("load-meter", move || meter.clone()).tasks(meter::TASKS);
+            node.on(Gather::usage).global(&usage);
+        }
         Ok(())
     }
 }
@@ -161,8 +122,12 @@ impl LoadTest {
 pub fn load_test<A: clap::Args>(
     build: impl FnOnce(A, &mut LoadTest) -> Result<Topology>,
 ) -> ExitCode {
-    let flags = OnceCell::new();
-    let build = |WithLoad { load, own }| {
+    if let Some(name) = WithLoad::<A>::clash() {
+        eprintln!("error: the job's argument {name} is one of a load test's flags; rename it");
+        return crate::job::WRONG_USAGE.into();
+    }
+    let (launched, flags) = (SystemTime::now(), OnceCell::new());
+    let build = |WithLoad(own, load)| {
         let mut test = LoadTest::default();
         let mut topology = build(own, &mut test)?;
         test.wire(&mut topology, flags.get_or_init(|| load))?;
@@ -170,7 +135,7 @@ pub fn load_test<A: clap::Args>(
     };
     crate::drive(build, |run| {
         let flags = flags.get().context("the topology is built before it runs")?;
-        let report = driver::measure(run, flags)?;
+        let report = driver::measure(run, flags, launched)?;
         match flags.json {
             true => println!("{}", serde_json::to_string(&report)?),
             false => print!("{report}"),

@@ -36,6 +36,8 @@ pub struct LoadReport {
     pub floor: Option<Percentiles>,
     /// The longest time in which a source's task heard no ack.
     pub longest_pause_ms: f64,
+    /// From the start of `main` to the first ack.
+    pub first_ack_ms: Option<f64>,
     /// The workers' CPU time a second.
     pub cpu_cores: Option<f64>,
     /// The sum of the workers' peaks.

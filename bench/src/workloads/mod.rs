@@ -5,6 +5,7 @@ mod words;
 mod yahoo;
 mod zipf;
 
+use clap::ValueEnum;
 use squall::prelude::*;
 use squall::{BoltNode, LoadTest, Records, SpoutNode};
 
@@ -14,7 +15,7 @@ pub use payloads::size;
 /// The components whose input is `sink_per_sec` have names that start with this.
 const SINK: &str = "sink";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Workload {
     /// 100-byte tuples from spout to bolt, in both directions between two executors
     Null,
@@ -45,6 +46,9 @@ pub fn build(workload: Workload, args: &Args, load: &mut LoadTest) -> Result<Top
         args.spout.is_none() && args.properties.is_empty(),
         "--spout and -D go with a YAML file"
     );
+    let reads_text =
+        workload.to_possible_value().is_some_and(|it| it.get_name().starts_with("wordcount"));
+    ensure!(args.input.is_none() || reads_text, "--input goes with wordcount or a YAML file");
     load.sinks_start_with(SINK);
     let mut bench = Bench { topology: Topology::new("bench"), load, args };
     match workload {

@@ -5,7 +5,7 @@ mod stand_in;
 mod timeline;
 
 use std::num::NonZeroU64;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use squall_dataplane::{
@@ -75,6 +75,8 @@ pub struct Tally {
     pub timeline: Timeline,
     /// The longest time in it without an ack.
     pub longest_pause: Duration,
+    /// When the very first ack came.
+    pub first_ack: Option<SystemTime>,
     /// Tries that failed, the warm-up's included.
     pub failed: u64,
     /// Records that were due at the stop and not yet sent.
@@ -94,6 +96,7 @@ impl Tally {
         self.measured = self.measured.max(other.measured);
         self.timeline.add(other.timeline);
         self.longest_pause = self.longest_pause.max(other.longest_pause);
+        self.first_ack = self.first_ack.into_iter().chain(other.first_ack).min();
         self.failed += other.failed;
         self.unsent += other.unsent;
         self.digest = self.digest.wrapping_add(other.digest);
@@ -192,6 +195,7 @@ impl Watch {
     fn count(&mut self, acked: u64) {
         let (now, new) = (self.heard(), acked - std::mem::replace(&mut self.counted, acked));
         (self.seen, self.heard) = (now, None);
+        self.tally.first_ack.get_or_insert_with(SystemTime::now);
         let Some(time) = now.checked_sub(self.plan.warm_up) else { return };
         let pause = time.saturating_sub(std::mem::replace(&mut self.last_ack, time));
         self.tally.longest_pause = self.tally.longest_pause.max(pause);

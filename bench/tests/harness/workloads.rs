@@ -1,17 +1,16 @@
 //! Every workload runs, verifies its totals, and prints the keys that scripts rely on.
 
-use std::process::Command;
-
 use serde_json::Value;
 
+use crate::{BENCH, run};
+
 const NUMBERS: [&str; 5] = ["spout_per_sec", "sink_per_sec", "failed", "cpu_cores", "rss_mb"];
-const LATENCIES: [&str; 3] = ["p50_us", "p99_us", "p999_us"];
+const LATENCIES: [&str; 5] = ["p50_us", "p99_us", "p999_us", "p9999_us", "max_us"];
 
 fn bench(arguments: &str) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_squall-bench"));
-    let output = command.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    let ran = run(BENCH, ".", arguments);
+    assert_eq!(ran.code, 0, "{arguments}: {}", ran.log);
+    ran.output
 }
 
 fn report(arguments: &str) -> Value {
@@ -39,6 +38,9 @@ fn an_offered_rate_is_reported_with_its_latencies() {
     let report = report("null --for 0.5 --rate 1000");
     let latencies = LATENCIES.map(|key| report[key].as_f64().unwrap());
     assert!(report["offered_per_sec"] == 1000 && latencies.is_sorted(), "{report}");
+    let floor = LATENCIES.map(|key| report["floor"][key].as_f64().unwrap());
+    assert!(floor.is_sorted() && report["first_ack_ms"].is_number(), "{report}");
+    assert!(report["machine"]["cores"].as_u64() >= Some(1), "{report}");
 }
 
 #[test]
@@ -53,4 +55,15 @@ fn totals_are_not_called_verified_after_a_kill() {
     assert!(
         bench("diamond --for 1.9 --workers 2 --rate 1000 --kill").contains("totals not verified")
     );
+}
+
+#[test]
+fn sizes_have_units_and_limits_and_give_a_rate_of_bytes() {
+    let report = report("payload --bytes 2kb --warm-up 0 --for 0.5");
+    let [bytes, tuples] = ["bytes_per_sec", "spout_per_sec"].map(|it| report[it].as_f64().unwrap());
+    assert!((bytes - tuples * 2048.0).abs() < 1.0, "{report}");
+    for size in ["15", "1025K"] {
+        run(BENCH, ".", &format!("payload --bytes {size}")).refused("16 bytes to 1M");
+    }
+    run(BENCH, ".", "zipf --input ../LICENSE").refused("--input goes with");
 }
