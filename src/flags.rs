@@ -6,11 +6,12 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, FromArgMatches};
 use serde_json::Value;
+use squall_profiler::SvgFile;
 
 use crate::{Result, Settings, Topology, keys};
 
 /// Kept free, so that a job which runs today does not clash with them later.
-const RESERVED: [&str; 2] = ["flamegraph", "ui"];
+const RESERVED: [&str; 1] = ["ui"];
 
 // The ids have a prefix because clap wants them unique even where the flags differ.
 #[derive(Args)]
@@ -35,6 +36,10 @@ pub struct RunFlags {
     /// Check the topology and print it, without running
     #[arg(id = "squall-dry-run", long = "dry-run")]
     pub dry_run: bool,
+
+    /// Write a flamegraph of where the run's time went
+    #[arg(id = "squall-flamegraph", long = "flamegraph", value_name = "FILE.svg")]
+    pub flamegraph: Option<SvgFile>,
 }
 
 impl RunFlags {

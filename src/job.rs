@@ -73,7 +73,7 @@ fn start<A: clap::Args>(
     start_logging();
     if let Some(launch) = launch {
         return launch
-            .work(topology)
+            .work(topology, flags.flamegraph.is_some())
             .map_or_else(|error| complain(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS);
     }
     let plan = match topology.map(Topology::plan) {
@@ -87,7 +87,7 @@ fn start<A: clap::Args>(
         let _ = write!(std::io::stdout(), "{}", plan.description());
         return ExitCode::SUCCESS;
     }
-    let ran = local::Run::start(plan, flags.time_limit).and_then(driver);
+    let ran = local::Run::start(plan, flags).and_then(driver);
     ran.unwrap_or_else(|error| complain(&error, ExitCode::FAILURE))
 }
 

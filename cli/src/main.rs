@@ -5,6 +5,7 @@ mod executable;
 mod lifecycle;
 mod new;
 mod output;
+mod profile;
 mod reports;
 mod submit;
 
@@ -80,6 +81,8 @@ enum Command {
     GetErrors(Named),
     /// Show the end of a topology's worker logs
     Logs(reports::LogOptions),
+    /// Sample a running topology, and write a flamegraph of where its time goes
+    Profile(profile::Options),
     /// Run ZooKeeper, nimbus and supervisors on this machine, until Ctrl-C
     DevCluster(dev_cluster::Options),
     /// Make a cluster's credentials, and its tree in ZooKeeper
@@ -172,6 +175,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         }
         Command::GetErrors(Named { name }) => reports::last_errors(&cluster()?, &name).await,
         Command::Logs(options) => reports::logs(&cluster()?, options).await,
+        Command::Profile(options) => profile::run(&cluster()?, options).await,
         Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
         Command::InitCluster { credentials_only } => {
             init_cluster(&settings()?, credentials_only).await

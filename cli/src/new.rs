@@ -47,7 +47,7 @@ pub fn run(Options { name: folder, python }: Options) -> Result<()> {
 
     for (file, template) in if python { PYTHON } else { RUST } {
         let path = folder.join(file);
-        let text = template.replace(NAME, &name).replace("\"*\"", &dependency());
+        let text = template.replace(NAME, &name).replace("= \"*\"", &format!("= {}", dependency()));
         fs::create_dir_all(path.with_file_name(""))
             .and_then(|()| fs::write(&path, text))
             .with_context(|| format!("cannot write {}", path.display()))?;

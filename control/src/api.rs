@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "docs/cluster-interfaces.md describes the fields")]
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -131,6 +132,28 @@ pub struct LogQuery {
 pub struct LogPiece {
     pub text: String,
     pub offset: u64,
+}
+
+/// The query of `GET /topology/{id}/flamegraph`.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FlamegraphQuery {
+    pub seconds: f64,
+    pub worker: Option<usize>,
+}
+
+impl Default for FlamegraphQuery {
+    fn default() -> Self {
+        Self { seconds: 10.0, worker: None }
+    }
+}
+
+impl FlamegraphQuery {
+    pub fn duration(&self) -> anyhow::Result<Duration> {
+        let is_sensible = (0.1..=600.0).contains(&self.seconds);
+        anyhow::ensure!(is_sensible, "a profile takes from 0.1 to 600 seconds");
+        Ok(Duration::from_secs_f64(self.seconds))
+    }
 }
 
 /// `GET /supervisor/summary`

@@ -12,6 +12,7 @@
 //! the feature `daemons`; a job compiles only the agent.
 
 pub mod agent;
+pub mod inquiry;
 pub mod launch;
 pub mod nodes;
 mod positions;

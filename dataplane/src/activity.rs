@@ -63,9 +63,17 @@ impl Badge {
     }
 }
 
-/// Counts the CPU time of a call as a task's, on a thread that is not the task's own.
+/// Has a future's CPU time count as that of the task that calls, whichever thread polls it.
+pub fn for_this_task<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    let task = TASK.get();
+    async move {
+        let mut future = std::pin::pin!(future);
+        std::future::poll_fn(|context| on_behalf_of(task, || future.as_mut().poll(context))).await
+    }
+}
+
 #[inline]
-pub fn on_behalf_of<T>(task: TaskId, call: impl FnOnce() -> T) -> T {
+fn on_behalf_of<T>(task: TaskId, call: impl FnOnce() -> T) -> T {
     struct Restore(TaskId);
     impl Drop for Restore {
         fn drop(&mut self) {

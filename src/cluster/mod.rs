@@ -1,6 +1,7 @@
 //! The two things that a cluster asks of a job's executable: to describe its topology to `squall
 //! submit`, and to be one of its workers.
 
+mod answers;
 mod worker;
 
 use std::ffi::OsString;
@@ -38,6 +39,10 @@ impl Request {
             crate::ensure!(
                 flags.time_limit.is_none() && !flags.dry_run,
                 "--for and --dry-run are for local runs"
+            );
+            crate::ensure!(
+                flags.flamegraph.is_none(),
+                "--flamegraph is for local runs; on a cluster, use `squall profile`"
             );
             let mut topology = build(own)?;
             flags.apply(&mut topology);

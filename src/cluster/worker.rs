@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use squall_control::agent::{Agent, Order};
+use squall_control::inquiry;
 use squall_control::launch::{Handover, Launch};
 use squall_control::nodes::{self, Beat, Status, TaskStats};
 use squall_control::process::{self, Heartbeat};
 use squall_control::tls::Tunnel;
 use tracing::{info, warn};
 
+use super::answers::answer;
 use crate::{
     Assignment, Context, Cores, Event, Gate, Metrics, Network, Peer, Plan, Result, Topology,
     Worker, bail, ensure, keys,
@@ -48,6 +50,12 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
     let agent = Agent::start(launch.clone(), move |order| drop(orders.send(Heard::Order(order))))?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     std::thread::spawn(move || signals.forever().try_for_each(|_| stops.send(Heard::Signal)));
+
+    let known = plan.clone();
+    // A full disk has no room for the socket, and must not keep tuples from flowing.
+    if let Err(error) = inquiry::serve(directory, move |it, asker| answer(&known, it, asker)) {
+        warn!("this worker cannot be profiled: {error:#}");
+    }
 
     let sockets = File::open(&launch.sockets)?;
     let assignment = assignment(&launch, &plan, &sockets, &agent)?;

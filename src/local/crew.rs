@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use squall_profiler::Profile;
 use tempfile::TempDir;
 
 use super::protocol::{self, Order, Report};
@@ -23,6 +24,8 @@ const HEALTHY_LIFE: Duration = Duration::from_secs(10);
 const MOST_CRASHES: u32 = 5;
 /// A stopped worker must not hold up the progress line.
 const REPORT_TIME: Duration = Duration::from_millis(500);
+/// Naming the frames of a large executable takes seconds.
+const PROFILE_TIME: Duration = Duration::from_secs(30);
 /// More than a worker allows its tasks for closing.
 const EXIT_TIME: Duration = Duration::from_secs(3);
 
@@ -53,6 +56,8 @@ struct Member {
     metrics: Metrics,
     owes_metrics: bool,
     has_finished: bool,
+    profile: Option<Profile>,
+    owes_profile: bool,
 }
 
 impl Crew {
@@ -98,6 +103,21 @@ impl Crew {
         }
         let state = self.roster.wait_while(state, REPORT_TIME, |member| member.owes_metrics);
         Metrics { tasks: state.members.iter().flat_map(|it| it.metrics.tasks.clone()).collect() }
+    }
+
+    /// Ends the workers' sampling, and merges what they have found.
+    pub fn profile(&self) -> Profile {
+        let mut state = self.roster.lock();
+        for member in &mut state.members {
+            member.owes_profile = member.order(&Order::Profile);
+        }
+        let mut state = self.roster.wait_while(state, PROFILE_TIME, |member| member.owes_profile);
+        let mut whole = Profile::default();
+        if state.has_lost_a_worker || state.members.iter().any(|member| member.profile.is_none()) {
+            whole.notes.insert("A worker was lost, and its samples with it.".into());
+        }
+        state.members.iter_mut().filter_map(|it| it.profile.take()).for_each(|it| whole.merge(it));
+        whole
     }
 
     pub fn processes(&self) -> Vec<u32> {
@@ -190,6 +210,10 @@ impl Roster {
                 }
                 (Report::Metrics(metrics), Some(member)) => {
                     (member.metrics, member.owes_metrics) = (metrics, false);
+                    self.changed.notify_all();
+                }
+                (Report::Profile(profile), Some(member)) => {
+                    (member.profile, member.owes_profile) = (Some(profile), false);
                     self.changed.notify_all();
                 }
                 (Report::Finished, Some(member)) => {

@@ -9,6 +9,7 @@ use std::thread;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use squall_profiler::Profiler;
 
 use super::Notice;
 use super::protocol::{self, Order, Report};
@@ -45,19 +46,19 @@ impl Launch {
         Some(launch)
     }
 
-    pub fn work(self, topology: Result<Topology>) -> Result {
+    pub fn work(self, topology: Result<Topology>, is_profiled: bool) -> Result {
         os::continue_when_orphaned()?;
         let parent = UnixStream::connect(protocol::control_socket(&self.directory))
             .inspect_err(|_| self.clean_up())
             .context("the run that started this worker is gone")?;
         protocol::send(&parent, &Report::Hello { process: std::process::id() });
-        if let Err(error) = self.obey(&parent, topology) {
+        if let Err(error) = self.obey(&parent, topology, is_profiled) {
             protocol::send(&parent, &Report::Failed(format!("{error:#}")));
         }
         Ok(())
     }
 
-    fn obey(self, parent: &UnixStream, topology: Result<Topology>) -> Result {
+    fn obey(self, parent: &UnixStream, topology: Result<Topology>, is_profiled: bool) -> Result {
         let (sender, heard) = channel();
         let (worker, directory) = (self.worker, self.directory.clone());
 
@@ -86,6 +87,7 @@ impl Launch {
         let plan = topology.plan()?;
         let assignment = Assignment::local(&plan, worker, Some(directory));
         let notify = move |event| drop(Notice::of(event).map(|it| sender.send(Heard::Notice(it))));
+        let mut profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let worker = Worker::start(plan, assignment, notify)?;
 
         let report = |report| protocol::send(parent, &report);
@@ -93,6 +95,9 @@ impl Launch {
             match heard {
                 Heard::Order(Order::Report) => report(Report::Metrics(worker.metrics())),
                 Heard::Order(Order::EndInput) => worker.end_input(),
+                Heard::Order(Order::Profile) => report(Report::Profile(
+                    profiler.take().context("it is not profiled")?.finish()?,
+                )),
                 Heard::Order(Order::Close | Order::Start(_)) => break,
                 Heard::Notice(Notice::Stop) => report(Report::Stop),
                 Heard::Notice(Notice::Failed(error)) => report(Report::Failed(error)),

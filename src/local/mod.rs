@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use squall_profiler::{Profiler, SvgFile};
 
+use crate::flags::RunFlags;
 use crate::{Assignment, Event, Metrics, Plan, Result, Worker, anyhow, bail};
 use crew::Crew;
 use display::StatusLine;
@@ -55,6 +57,9 @@ pub struct Run {
     drain_deadline: Option<Instant>,
     end: Option<Result>,
     status: Option<StatusLine>,
+    flamegraph: Option<SvgFile>,
+    /// Of this process. A crew's workers have their own.
+    profiler: Option<Profiler>,
 }
 
 /// How a run that did not fail went.
@@ -73,7 +78,10 @@ impl Outcome {
 }
 
 impl Run {
-    pub(crate) fn start(plan: Arc<Plan>, time_limit: Option<Duration>) -> Result<Self> {
+    pub(crate) fn start(plan: Arc<Plan>, flags: RunFlags) -> Result<Self> {
+        let RunFlags { time_limit, flamegraph, .. } = flags;
+        let is_profiled = flamegraph.is_some() && plan.workers() == 1;
+        let profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let (sender, notices) = channel();
         listen_for_signals(sender.clone())?;
         let workers = match plan.workers() {
@@ -97,6 +105,8 @@ impl Run {
             drain_deadline: None,
             end: None,
             status,
+            flamegraph,
+            profiler,
         })
     }
 
@@ -127,6 +137,7 @@ impl Run {
         self.follow_until(None);
         self.status = None;
         let (metrics, took) = (self.metrics(), self.started.elapsed());
+        let drawn = self.draw_flamegraph();
         let (closed, lost_a_worker) = match self.workers {
             Workers::Here(worker) => (worker.close().map(drop), false),
             Workers::Crew(crew) => (Ok(()), crew.has_lost_a_worker()),
@@ -134,7 +145,7 @@ impl Run {
         if metrics.total().emitted > 0 {
             eprint!("{}", display::table(&metrics, took));
         }
-        self.end.unwrap_or(Ok(())).and(closed)?;
+        self.end.unwrap_or(Ok(())).and(closed).and(drawn)?;
 
         let doubt = lost_a_worker.then(|| "a worker was lost".into()).or(metrics.doubt());
         let doubt = match metrics.total().partial {
@@ -145,6 +156,17 @@ impl Run {
             eprintln!("warning: totals may be inexact, because {doubt}");
         }
         Ok(Outcome { metrics, doubt })
+    }
+
+    fn draw_flamegraph(&mut self) -> Result {
+        let Some(file) = &self.flamegraph else { return Ok(()) };
+        let profile = match &self.workers {
+            Workers::Here(_) => {
+                self.profiler.take().map_or(Ok(Default::default()), Profiler::finish)?
+            }
+            Workers::Crew(crew) => crew.profile(),
+        };
+        file.write(profile.flamegraph(self.plan.name()))
     }
 
     fn follow_until(&mut self, until: Option<Instant>) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use squall_profiler::Profile;
 
 use crate::{Metrics, Settings};
 
@@ -16,6 +17,8 @@ pub enum Order {
     Start(Settings),
     Report,
     EndInput,
+    /// Stop sampling, and report the profile.
+    Profile,
     Close,
 }
 
@@ -26,6 +29,7 @@ pub enum Report {
         process: u32,
     },
     Metrics(Metrics),
+    Profile(Profile),
     Finished,
     Failed(String),
     /// The worker got a signal, which is meant for the whole run.

@@ -2,6 +2,8 @@
 //!
 //! Tasks are dealt to workers in turn, so the first component's first task is in worker 0.
 
+mod shares;
+
 use std::time::Duration;
 use std::{fs, process, thread};
 
@@ -25,6 +27,8 @@ enum Job {
     Routes,
     /// Tasks that say which cores they run on
     Cores,
+    /// Bolts that spend known shares of their time on work, sleep, a socket and a child
+    Shares,
     /// Another graph in each process
     Unstable,
     /// No graph at all
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
                 topology.bolt("pinned", || Cores).tasks(64).all(&once);
                 topology.bolt("blocking", || Cores).blocking().all(&once);
             }
+            Job::Shares => shares::build(&mut topology),
             Job::Unstable => {
                 let once = topology.spout("once", || IterSpout::new([()]));
                 once.sink(&format!("sink-{}", process::id()), |()| say("executed"));

@@ -9,5 +9,6 @@ mod job;
 mod command_line;
 mod cores;
 mod examples;
+mod flamegraphs;
 mod signals;
 mod workers;

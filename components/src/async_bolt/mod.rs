@@ -161,7 +161,7 @@ impl<T: Tuple, R: Send + 'static> Calls<T, R> {
         let (Some(call), Some(deadline)) = (&self.call, self.deadline) else {
             unreachable!("the bolt is prepared")
         };
-        let call = call(tuple);
+        let call = squall_dataplane::activity::for_this_task(call(tuple));
         let timed = async move {
             let late = |_| Err(anyhow!("the call was cancelled at its deadline of {deadline:?}"));
             tokio::time::timeout(deadline, call).await.unwrap_or_else(late)

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use squall_dataplane::activity::Badge;
 use squall_dataplane::{Context, Result};
 use tempfile::TempDir;
 
@@ -36,6 +37,7 @@ pub(super) struct Process {
     /// Yields the last lines of standard error, once that is closed.
     last_words: Receiver<String>,
     home: TempDir,
+    _badge: Badge,
 }
 
 struct Guard(Child);
@@ -63,7 +65,7 @@ impl Process {
         };
 
         let ((sender, last_words), label) = (channel(), label.to_owned());
-        let process = Self { script, guard, last_words, home };
+        let process = Self { _badge: Badge::of_child(&script), script, guard, last_words, home };
         fs::create_dir(process.pid_folder())?;
         let logger = thread::Builder::new().name("script-stderr".into());
         logger.spawn(move || sender.send(log_lines(stderr, &label)))?;

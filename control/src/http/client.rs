@@ -24,7 +24,7 @@ use crate::settings::Settings;
 use crate::tls::{Connector, dial};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-const REPLY_BYTES: usize = 64 << 20;
+pub const REPLY_BYTES: usize = 64 << 20;
 /// Long enough for an election with default settings.
 const LEADER_SEARCH: Duration = Duration::from_secs(15);
 
@@ -66,11 +66,22 @@ pub enum Payload {
 pub struct Client {
     tls: Connector,
     token: String,
+    /// How long a reply may take to begin.
+    patience: Duration,
 }
 
 impl Client {
     pub fn new(authority: &str, token: &str) -> Result<Self> {
-        Ok(Self { tls: Connector::trusting(authority)?, token: token.into() })
+        Ok(Self {
+            tls: Connector::trusting(authority)?,
+            token: token.into(),
+            patience: SILENCE_LIMIT,
+        })
+    }
+
+    /// For requests that take this long by their nature.
+    pub fn patient(&self, time: Duration) -> Self {
+        Self { patience: self.patience + time, ..self.clone() }
     }
 
     async fn connect(&self, peer: &Peer) -> Result<SendRequest<Body>> {
@@ -106,15 +117,15 @@ impl Client {
             .header(header::HOST, peer.address.to_string())
             .header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         let (request, patience) = match payload {
-            None => (request.body(Body::empty()), SILENCE_LIMIT),
+            None => (request.body(Body::empty()), self.patience),
             Some(Payload::Json(json)) => (
                 request.header(header::CONTENT_TYPE, "application/json").body(json.into()),
-                SILENCE_LIMIT,
+                self.patience,
             ),
             // An upload may crawl along at 16 KiB/s.
             Some(Payload::File { content, size }) => (
                 request.header(header::CONTENT_LENGTH, size).body(content),
-                SILENCE_LIMIT + Duration::from_secs(size >> 14),
+                self.patience + Duration::from_secs(size >> 14),
             ),
         };
         let reply =
@@ -174,6 +185,16 @@ impl Cluster {
             self.client.json(leader, Method::GET, route, None).await
         })
         .await
+    }
+
+    /// Gets the bytes of a route for which nimbus itself waits up to `patience`.
+    pub async fn get_slowly(&self, route: &str, patience: Duration) -> Result<Vec<u8>> {
+        // A nimbus that has frozen is passed over by a quick question.
+        self.get::<Nimbuses>("/nimbus/summary").await?;
+        let client = self.client.patient(patience + SILENCE_LIMIT);
+        let get =
+            async |leader: &Peer| read(client.send(leader, Method::GET, route, None).await?).await;
+        Ok(self.ask_leader(true, get).await?.into())
     }
 
     /// Posts to a route under `/api/v1`.

@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
 pub use self::client::Cluster;
-pub(crate) use self::client::{Client, Peer};
+pub(crate) use self::client::{Client, Payload, Peer, REPLY_BYTES};
 pub(crate) use self::server::{Server, require_token};
 use crate::nodes::Address;
 

@@ -5,6 +5,7 @@
 
 pub(crate) mod commands;
 mod homes;
+mod inquiries;
 mod leader;
 mod pages;
 pub(crate) mod reconcile;

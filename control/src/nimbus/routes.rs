@@ -11,12 +11,12 @@ use axum::{Json, Router};
 use serde::Deserialize;
 
 use super::reconcile::Decision;
-use super::{Nimbus, commands, pages};
+use super::{Nimbus, commands, inquiries, pages};
 use crate::api::{
     Accepted, Errors, LogPiece, LogQuery, Nimbuses, Rebalance, Submission, Supervisors, Topologies,
     TopologyPage,
 };
-use crate::http::{Peer, Refusal, require_token};
+use crate::http::{Refusal, require_token};
 use crate::nodes::{Digest, Topology, unix_now};
 use crate::store::View;
 use crate::{artifacts, resources};
@@ -32,6 +32,7 @@ pub fn all(nimbus: &Arc<Nimbus>) -> Router {
         .route("/topology/summary", get(topologies))
         .route("/topology/{id}", get(topology))
         .route("/topology/{id}/errors", get(errors))
+        .route("/topology/{id}/flamegraph", get(inquiries::flamegraph))
         .route("/topology/{id}/logs/{worker}", get(logs))
         .route(
             "/topology/{id}/activate",
@@ -91,17 +92,9 @@ async fn logs(
     let (supervisor, route) = {
         let view = &nimbus.leading().await?.view;
         let (id, _) = commands::find(view, &id)?;
-        let worker = view.assignments.get(id).and_then(|assignment| assignment.workers.get(index));
-        let worker = worker.ok_or_else(|| {
-            Refusal::new(StatusCode::NOT_FOUND, format!("{id} has no worker {index}"))
-        })?;
-        let away =
-            || Refusal::new(StatusCode::BAD_GATEWAY, format!("supervisor {} is away", worker.node));
+        let (worker, supervisor) = inquiries::locate(view, id, index)?;
         let offset = query.offset.map(|offset| format!("?offset={offset}")).unwrap_or_default();
-        (
-            Peer::supervisor(&view.supervisors.get(&worker.node).ok_or_else(away)?.address),
-            format!("/logs/{id}/{}{offset}", worker.address.port),
-        )
+        (supervisor, format!("/logs/{id}/{}{offset}", worker.address.port))
     };
     let piece = nimbus.client.json(&supervisor, Method::GET, &route, None).await;
     piece.map(Json).map_err(|error| {

@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use axum::extract::{Path, Query, State};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
@@ -33,13 +33,13 @@ use crate::artifacts::Artifacts;
 use crate::credentials::SupervisorCredentials;
 use crate::http::{Client, Refusal, Server, require_token};
 use crate::launch::{Duty, Handover};
-use crate::nodes::{self, Address, Digest, Ensemble, Supervised, unix_now};
+use crate::nodes::{self, Address, Digest, Ensemble, Supervised, WorkerId, unix_now};
 use crate::settings::Settings;
 use crate::stopwatch::Stopwatch;
 use crate::store::{
     ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
 };
-use crate::{RELEASE, disk};
+use crate::{RELEASE, disk, inquiry};
 
 /// What both halves share.
 struct Host {
@@ -222,7 +222,12 @@ fn routes(host: Arc<Host>) -> Router {
                      Query(query): Query<LogQuery>| {
         host.logs.of(&topology, port).read(query.offset).map(Json).map_err(Refusal::from)
     };
+    let inquire = async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, Json(inquiry)| {
+        let directory = workers::directory(&host.directory, &id);
+        inquiry::relay(&directory, &inquiry).await.map_err(Refusal::from)
+    };
     Router::new()
+        .route("/inquiries/{topology}/{port}/{incarnation}", post(inquire))
         .route("/artifacts/{digest}", get(artifact))
         .route("/logs/{topology}/{port}", get(log))
         .with_state(host)

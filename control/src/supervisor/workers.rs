@@ -3,7 +3,7 @@
 //! ```text
 //! topologies/<id>/files/                         the resources, and the workers' current directory
 //! topologies/<id>/sockets/                       links between its workers on this host
-//! topologies/<id>/workers/<port>-<incarnation>/  launch.json and heartbeat
+//! topologies/<id>/workers/<port>-<incarnation>/  launch.json, heartbeat and inquiries
 //! ```
 //!
 //! The directories' names and the locks in them are all it takes to adopt a worker.
@@ -23,6 +23,13 @@ use crate::launch::{Handover, Launch, WORKER_FLAG};
 use crate::nodes::WorkerId;
 use crate::process::{is_dismissed, kill_family, vitals};
 
+const TOPOLOGIES: &str = "topologies";
+
+/// The directory of a worker, below its supervisor's.
+pub fn directory(root: &Path, id: &WorkerId) -> PathBuf {
+    root.join(TOPOLOGIES).join(&id.topology).join(format!("workers/{}-{}", id.port, id.incarnation))
+}
+
 #[derive(Default)]
 struct Process {
     /// Absent for an adopted worker.
@@ -35,16 +42,16 @@ struct Process {
 }
 
 pub struct Workers {
-    topologies: PathBuf,
+    /// The supervisor's directory.
+    root: PathBuf,
     processes: BTreeMap<WorkerId, Process>,
 }
 
 impl Workers {
     /// Takes charge of the workers that an earlier supervisor left in `directory`, dead or alive.
     pub fn adopt(directory: &Path) -> Self {
-        let mut workers =
-            Self { topologies: directory.join("topologies"), processes: BTreeMap::new() };
-        for (topology, path) in disk::entries(&workers.topologies) {
+        let mut workers = Self { root: directory.into(), processes: BTreeMap::new() };
+        for (topology, path) in disk::entries(&directory.join(TOPOLOGIES)) {
             for (name, path) in disk::entries(&path.join("workers")) {
                 let parsed = name.split_once('-').and_then(|(port, incarnation)| {
                     port.parse().ok().zip(incarnation.parse().ok())
@@ -67,11 +74,11 @@ impl Workers {
 
     /// The directory of a topology.
     pub fn home(&self, topology: &str) -> PathBuf {
-        self.topologies.join(topology)
+        self.root.join(TOPOLOGIES).join(topology)
     }
 
     fn directory(&self, id: &WorkerId) -> PathBuf {
-        self.home(&id.topology).join(format!("workers/{}-{}", id.port, id.incarnation))
+        directory(&self.root, id)
     }
 
     pub fn cores(&self, id: &WorkerId) -> Vec<usize> {
@@ -153,7 +160,7 @@ impl Workers {
 
     /// Removes the directories of topologies that have no worker here and are not `wanted`.
     pub fn prune(&self, wanted: impl Fn(&str) -> bool) {
-        for (topology, path) in disk::entries(&self.topologies) {
+        for (topology, path) in disk::entries(&self.root.join(TOPOLOGIES)) {
             if !wanted(&topology) && self.processes.keys().all(|id| id.topology != topology) {
                 disk::discard(&path);
             }

@@ -6,6 +6,7 @@ mod doors;
 mod faults;
 mod files;
 mod lifecycle;
+mod profiling;
 mod scripts;
 mod supervision;
 mod zookeeper;

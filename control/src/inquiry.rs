@@ -1,0 +1,114 @@
+//! Asking a live worker for something, and getting its answer.
+//!
+//! Nimbus puts an [`Inquiry`] to each worker's supervisor, which passes it on unread to a socket in
+//! the worker's private directory: one line of JSON goes in, and one answer comes out. Answers may
+//! be large and are of no use later, so ZooKeeper has no part in it. Whoever hangs up along the way
+//! cancels the inquiry.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::nodes::{decode, encode};
+use crate::process::short_path;
+
+/// What a worker can be asked. One that was built before a kind was added says so.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "inquiry", rename_all = "snake_case")]
+pub enum Inquiry {
+    /// Sample the process, and answer with the profile.
+    Profile {
+        /// For how long.
+        duration: Duration,
+    },
+}
+
+impl Inquiry {
+    /// The longest that a worker may take to answer.
+    pub fn patience(&self) -> Duration {
+        match self {
+            // Naming the frames of a large executable takes seconds.
+            Self::Profile { duration } => *duration + Duration::from_secs(30),
+        }
+    }
+}
+
+/// A worker's reply.
+#[derive(Serialize, Deserialize)]
+pub struct Answer<T> {
+    /// What was asked for, or why it cannot be had.
+    pub outcome: Result<T, String>,
+}
+
+/// Whoever waits for an answer.
+pub struct Asker(UnixStream);
+
+impl Asker {
+    /// Lets time pass. It fails as soon as nobody waits for the answer any more.
+    pub fn wait(&self, time: Duration) -> Result<()> {
+        self.0.set_read_timeout(Some(time))?;
+        let heard = (&self.0).read_exact(&mut [0]);
+        let has_timed_out = heard.is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock);
+        ensure!(has_timed_out, "the inquiry was cancelled");
+        Ok(())
+    }
+}
+
+fn socket(directory: &File) -> PathBuf {
+    short_path(directory).join("inquiries")
+}
+
+/// Answers the inquiries to the worker of `directory` from now on, each on a thread of its own.
+pub fn serve(
+    directory: &Path,
+    answer: impl Fn(Inquiry, &Asker) -> Result<Value> + Send + Sync + 'static,
+) -> Result<()> {
+    let directory = File::open(directory)?;
+    // An earlier life of this worker may have left one.
+    let _ = fs::remove_file(socket(&directory));
+    let (listener, answer) = (UnixListener::bind(socket(&directory))?, Arc::new(answer));
+    let named = || thread::Builder::new().name("inquiries".into());
+    named().spawn(move || {
+        loop {
+            let answer = answer.clone();
+            let spawned = listener
+                .accept()
+                .and_then(|(stream, _)| named().spawn(move || converse(&Asker(stream), &*answer)));
+            // Descriptors or threads have run out.
+            if spawned.is_err() {
+                thread::sleep(Duration::from_secs(1));
+            }
+        }
+    })?;
+    Ok(())
+}
+
+fn converse(asker: &Asker, answer: &impl Fn(Inquiry, &Asker) -> Result<Value>) -> Result<()> {
+    let mut line = Vec::new();
+    BufReader::new(&asker.0).read_until(b'\n', &mut line)?;
+    let inquiry = decode(&line).context("the job was built with a Squall that cannot answer this");
+    let outcome = inquiry.and_then(|it| answer(it, asker)).map_err(|error| format!("{error:#}"));
+    Ok((&asker.0).write_all(&encode(&Answer { outcome }))?)
+}
+
+/// Passes an inquiry to the worker of `directory`, and returns its answer as it came.
+#[cfg(feature = "daemons")]
+pub(crate) async fn relay(directory: &Path, inquiry: &Value) -> Result<Vec<u8>> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let connect = async || tokio::net::UnixStream::connect(socket(&File::open(directory)?)).await;
+    let mut stream = connect().await.ok().context("it is not running")?;
+    let mut answer = Vec::new();
+    stream.write_all(format!("{inquiry}\n").as_bytes()).await?;
+    let read = stream.take(crate::http::REPLY_BYTES as u64).read_to_end(&mut answer).await;
+    ensure!(read.is_ok_and(|bytes| bytes > 0), "it stopped before it had answered");
+    Ok(answer)
+}
