@@ -1,6 +1,7 @@
 //! Topologies in YAML, through the `squall` command. Those on a cluster are in `tests/cluster`.
 
 mod commands;
+mod flamegraph;
 mod format;
 mod mistakes;
 mod transforms;

@@ -67,7 +67,7 @@ impl Display for Picture<'_> {
 <rect width="100%" height="100%" fill="white"/>
 <text x="8" y="22" id="heading">{title}, for {seconds:.1} s</text>
 <text x="99%" y="22" id="search">Search</text>
-<text x="8" y="42" id="details">Width is time. Orange: the job's code. Yellow: Squall's and the standard library's. Blue: waiting. Green: a child process. Click to zoom.</text>
+<text x="8" y="42" id="details">Width is time. Orange: the job and other crates. Yellow: Squall, std and C. Blue: waiting. Green: a child process. Click to zoom.</text>
 "#,
             include_str!("flamegraph.css")
         )?;
@@ -93,14 +93,15 @@ impl Display for Picture<'_> {
 
 /// A frame's class in the style sheet.
 fn kind(name: &str, depth: usize) -> &'static str {
-    const LIBRARIES: [&str; 6] =
-        ["squall::", "squall_dataplane::", "squall_acker::", "std::", "core::", "alloc::"];
-    match name.trim_start_matches(['<', '&']) {
-        name if name.starts_with("[waiting") || name == "[idle]" => "waiting",
-        name if name.starts_with("[child process]") => "child",
-        name if depth < 2 || name.starts_with('[') => "group",
-        name if LIBRARIES.iter().any(|library| name.starts_with(library)) => "library",
-        _ => "job",
+    let first_crate =
+        name.split_once("::").and_then(|(head, _)| head.rsplit(['<', '&', ' ']).next());
+    match first_crate {
+        _ if name.starts_with("[waiting") || name == "[idle]" => "waiting",
+        _ if name.starts_with("[child process]") => "child",
+        _ if depth < 2 || name.starts_with('[') => "group",
+        None | Some("std" | "core" | "alloc" | "squall") => "library",
+        Some("squall_acker" | "squall_components" | "squall_dataplane") => "library",
+        Some(_) => "job",
     }
 }
 
