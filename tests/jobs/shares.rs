@@ -25,7 +25,10 @@ pub fn build(topology: &mut Topology) {
         dozes();
         listens()
     });
-    let call = |_: u32| async { Ok(burn(400)) };
+    let call = |_: u32| async {
+        burn(400);
+        Ok(())
+    };
     topology.bolt("async", move || squall::AsyncBolt::new(call)).shuffle(&numbers);
     topology.bolt("parent", Parent::default).shuffle(&numbers);
 }
