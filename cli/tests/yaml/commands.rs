@@ -45,6 +45,17 @@ streams: [{from: numbers, to: out, grouping: {type: FIELDS, args: [n]}}]",
 }
 
 #[test]
+#[cfg(feature = "kafka")]
+fn the_command_knows_kafka() {
+    let project = Project::new(
+        "spouts: [{id: in, use: kafka, with: {brokers: '127.0.0.1:1', topic: a}}]
+bolts: [{id: out, use: kafka, with: {brokers: '127.0.0.1:1', topic: b}}]
+streams: [{from: in, to: out, grouping: {type: SHUFFLE}}]",
+    );
+    assert!(project.run(&["--dry-run"]).lines().contains(&"    <- in/default (shuffle)"));
+}
+
+#[test]
 fn submit_reports_mistakes_before_it_looks_for_nimbus() {
     let project = Project::new("spouts: [{id: a, use: generater}]").with("cluster.yaml", "");
     let submit =
