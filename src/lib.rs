@@ -52,9 +52,9 @@ pub mod prelude {
     pub use std::process::ExitCode;
 
     pub use crate::{
-        Bolt, Context, Failure, FileSpout, Finish, Held, Input, IterSpout, Next, Output, Result,
-        Retry, Side, Spout, SpoutOutput, Task, Topology, Tuple, anyhow, bail, bolt_fn, clap,
-        ensure,
+        Bolt, Context, Failure, FileSpout, Finish, Held, Input, IterSpout, KeyedState, Next,
+        Output, Result, Retry, Side, Spout, SpoutOutput, State, Task, Topology, Tuple, anyhow,
+        bail, bolt_fn, clap, ensure,
     };
 }
 

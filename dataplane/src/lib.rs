@@ -18,6 +18,7 @@
 //! A tuple's path through the modules: `api` (what users implement), `emit` (routed and written
 //! into a `batch`), `post` (handed to a task, or to a `link`), `executor` (which runs that task),
 //! `task` (executed and acked). `topology` describes the graph, and `worker` starts all of it.
+//! What components keep as `state` is saved by `checkpoint`.
 
 // Derived code names the library that users depend on.
 extern crate self as squall;
@@ -25,6 +26,7 @@ extern crate self as squall;
 pub mod activity;
 mod api;
 mod batch;
+mod checkpoint;
 mod emit;
 mod executor;
 mod link;
@@ -32,6 +34,7 @@ mod metrics;
 pub mod os;
 mod post;
 mod settings;
+mod state;
 mod task;
 pub mod testing;
 mod topology;
@@ -44,10 +47,12 @@ pub use rkyv::ser::allocator::Arena;
 pub use squall_macros::Tuple;
 
 pub use api::*;
+pub use checkpoint::{Checkpoint, CheckpointStore, MemoryStore};
 pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Targets};
 pub use link::{Gate, Guard, Network, Peer, Wire};
-pub use metrics::{Counters, Inexact, Latency, Metrics, TaskMetrics};
+pub use metrics::{CheckpointMetrics, Counters, Inexact, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, keys};
+pub use state::{KeyedState, State};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
     SpoutNode, Stream, Topology, bolt_fn, check_name,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,22 @@ pub struct TaskMetrics {
     /// The last value of each figure that the component reported. A sum has none.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<String, serde_json::Value>,
+    /// The last checkpoint, which the first spout's first task reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<CheckpointMetrics>,
+}
+
+/// A checkpoint that was committed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CheckpointMetrics {
+    /// Its number.
+    pub id: u64,
+    /// The size of all its state.
+    pub bytes: u64,
+    /// The time from its start to its commit.
+    pub took: Duration,
+    /// When that was.
+    pub committed: SystemTime,
 }
 
 macro_rules! counters {
@@ -79,6 +95,10 @@ counters! {
     restarts: u64, +=;
     /// How often it heard that a link broke.
     broken_links: u64, +=;
+    /// How often it returned to a checkpoint.
+    rollbacks: u64, +=;
+    /// Tuples emitted or executed that no committed checkpoint covers yet.
+    uncommitted: u64, +=;
     /// A spout's records that are not yet acked, those waiting for a replay included.
     pending: u64, +=;
     /// Records in a spout's source beyond its saved position, if it reports them.
@@ -89,6 +109,12 @@ counters! {
     active: bool, |=;
     /// Whether a finite spout was stopped before its end.
     partial: bool, |=;
+    /// Whether the topology takes checkpoints.
+    is_checkpointed: bool, |=;
+    /// Whether a spout was stopped, so that a later run can resume from the last checkpoint.
+    suspended: bool, |=;
+    /// Whether a spout saves no position in them.
+    cannot_rewind: bool, |=;
 }
 
 impl Metrics {
@@ -119,10 +145,19 @@ impl Metrics {
         self.sum(|_| true)
     }
 
+    /// The last checkpoint, if there has been one.
+    pub fn checkpoint(&self) -> Option<CheckpointMetrics> {
+        self.tasks.iter().find_map(|task| task.checkpoint)
+    }
+
     /// Why totals in a bolt's memory may be wrong, if they may. Emits are never taken back, so a
     /// tuple that failed may have been counted twice or not at all.
     pub fn doubt(&self) -> Option<String> {
         match self.total() {
+            Counters { rollbacks: 1.., cannot_rewind: true, .. } => {
+                Some("the topology rolled back, and one of its sources cannot".into())
+            }
+            Counters { is_checkpointed: true, .. } => None,
             Counters { broken_links: 1.., .. } => Some("a worker was lost".into()),
             Counters { restarts: 1.., .. } => Some("a task was rebuilt after a panic".into()),
             Counters { failed: 0, errors: 0, .. } => None,

@@ -31,6 +31,10 @@ pub mod keys {
     pub const MAX_BACKOFF: &str = "topology.replay.max.backoff.secs";
     pub const REPLAYS_HARMLESS: &str = "topology.replay.harmless";
     pub const DRAIN_TIMEOUT: &str = "topology.drain.timeout.secs";
+    pub const STATEFUL: &str = "topology.task.stateful";
+    pub const CHECKPOINT_INTERVAL: &str = "topology.state.checkpoint.interval.ms";
+    pub const HOLD_TIMEOUT: &str = "topology.state.hold.timeout.secs";
+    pub const STATE_DISCARD: &str = "topology.state.discard";
 }
 
 /// Settings by key.
@@ -96,6 +100,10 @@ pub(crate) struct Tuning {
     pub backoff: Backoff,
     pub replays_harmless: bool,
     pub drain_timeout: Duration,
+    pub stateful: Option<bool>,
+    pub checkpoint_interval: Duration,
+    pub hold_timeout: Duration,
+    pub discarded: Vec<String>,
 }
 
 impl Tuning {
@@ -123,6 +131,12 @@ impl Tuning {
             },
             replays_harmless: read.get(REPLAYS_HARMLESS)?.unwrap_or(false),
             drain_timeout: read.seconds(DRAIN_TIMEOUT)?.unwrap_or(Duration::from_secs(10)),
+            stateful: read.get(STATEFUL)?,
+            checkpoint_interval: Duration::from_millis(
+                read.count(CHECKPOINT_INTERVAL, 1..=1 << 31)?.unwrap_or(1000) as u64,
+            ),
+            hold_timeout: read.seconds(HOLD_TIMEOUT)?.unwrap_or(Duration::from_secs(20)),
+            discarded: read.get(STATE_DISCARD)?.unwrap_or_default(),
         };
         read.refuse_typos()?;
         Ok(tuning)

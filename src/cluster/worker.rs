@@ -135,6 +135,7 @@ fn assignment(launch: &Launch, plan: &Plan, sockets: &File, agent: &Agent) -> Re
         active: launch.duty.topology.status == Status::Active,
         network: (workers.len() > 1).then(network),
         positions: Some(agent.positions()),
+        checkpoints: None,
     })
 }
 

@@ -147,6 +147,7 @@ impl Run {
         }
         self.end.unwrap_or(Ok(())).and(closed).and(drawn)?;
 
+        let lost_a_worker = lost_a_worker && !self.plan.is_checkpointed();
         let doubt = lost_a_worker.then(|| "a worker was lost".into()).or(metrics.doubt());
         let doubt = match metrics.total().partial {
             true => Some("the run was stopped before its input ended".into()),

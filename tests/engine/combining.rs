@@ -67,7 +67,10 @@ fn a_lone_tuple_does_not_wait_and_is_acked_only_once_its_aggregate_is() -> Resul
         let (mut topology, (held, holding)) = (topology(), Log::pair());
         let (input, numbers) = feed::<u64>(&mut topology, "numbers");
         sender(numbers, is_bolt, |numbers| {
-            sums(&mut topology, numbers, move |part, out| Ok(holding.push(part.hold(out))));
+            sums(&mut topology, numbers, move |part, out| {
+                holding.push(part.hold(out));
+                Ok(())
+            });
         });
         let mut simulation = settled(topology)?;
         input.send(7);
@@ -93,7 +96,10 @@ fn a_bad_aggregate_replays_its_records_and_only_those_at_fault_are_given_up() ->
         let numbers = topology.spout("numbers", || IterSpout::new(0..1000_u64));
         let dead = collect(&numbers.dead_letters(), "dead");
         sender(numbers, is_bolt, |numbers| {
-            parts = sums(&mut topology, numbers, |part, _| Ok(ensure!(part.0 != 3, "no threes")));
+            parts = sums(&mut topology, numbers, |part, _| {
+                ensure!(part.0 != 3, "no threes");
+                Ok(())
+            });
         });
         let mut simulation = Simulation::new(topology)?;
         simulation.advance(10 * SECOND)?;

@@ -5,6 +5,7 @@ mod common;
 mod kit;
 
 mod bolts;
+mod checkpoints;
 mod combining;
 mod endings;
 mod flow;

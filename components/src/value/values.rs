@@ -228,6 +228,10 @@ impl Tuple for Values {
     type Archived = <Vec<u8> as Tuple>::Archived;
     type Wire<'a> = Nested<'a>;
 
+    fn type_text() -> String {
+        "Values".into()
+    }
+
     fn owned(view: ValuesRef) -> Self {
         let mut bytes = Vec::new();
         view.pack(&mut bytes);

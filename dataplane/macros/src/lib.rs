@@ -99,6 +99,7 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         let label = variant.name.map(|name| name.to_string().into_token_stream());
         pairs(label.into_iter().chain(variant.bindings().map(|(field, _)| quote!(#field))))
     });
+    let texts = variants.iter().map(type_text);
 
     let twin_only = borrows.then(|| {
         let declaration = declare_twin(input, &twin, &twin_generics, &variants);
@@ -131,6 +132,9 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             type Archived = #shape::Archived;
             type Wire<'view> = #shape::Wire<'view>;
 
+            fn type_text() -> ::std::string::String {
+                [#(#texts),*].join(" | ")
+            }
             fn owned(view: Self::Ref<'_>) -> Self {
                 match view { #(#twins => #owned,)* }
             }
@@ -182,6 +186,18 @@ fn declare_twin(
     };
     let doc = format!("A borrowed [`{}`]: what a bolt reads in place, or emits.", input.ident);
     quote!(#[doc = #doc] #[allow(missing_docs)] #visibility #item)
+}
+
+/// Names the fields and not the type, so that renaming that leaves checkpoints readable.
+fn type_text(variant: &Variant) -> TokenStream {
+    let name = variant.name.map_or(String::new(), |name| format!("{name} "));
+    let (members, types) = (variant.fields.members(), variant.bindings().map(|(_, ty)| ty));
+    let labels = members.map(|member| member.to_token_stream().to_string());
+    quote!({
+        let fields: &[::std::string::String] =
+            &[#(::std::format!("{}: {}", #labels, <#types as ::squall::Tuple>::type_text())),*];
+        ::std::format!("{}{{{}}}", #name, fields.join(", "))
+    })
 }
 
 /// Prints a twin under its owner's name, which is the one that its user wrote.

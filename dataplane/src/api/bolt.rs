@@ -3,7 +3,7 @@ use std::ops::Deref;
 
 use rkyv::ser::allocator::Arena;
 
-use crate::{Emit, Held, Output, Result, Task, Tuple};
+use crate::{Emit, Held, Output, Result, State, Task, Tuple};
 
 /// A step of a topology. Each task has a bolt of its own, which is called by one thread at a time.
 ///
@@ -19,8 +19,22 @@ pub trait Bolt: Send + 'static {
     /// See [`Spout::STAYS_ON_HOST`](crate::Spout::STAYS_ON_HOST).
     const STAYS_ON_HOST: bool = false;
 
+    /// Whether it keeps [`state`](Self::state), which has its topology take checkpoints.
+    const STATEFUL: bool = false;
+
     /// Called first. An error stops the run. Threads started here are free to run on any core.
     fn prepare(&mut self, task: &Task) -> Result {
+        Ok(())
+    }
+
+    /// Shows what checkpoints are to keep. Called after `prepare` to restore it, and at each
+    /// checkpoint to save it, once no input is [`Held`].
+    fn state(&mut self, state: &mut State) -> Result {
+        Ok(())
+    }
+
+    /// What `state` saved last is durable, and no rollback will go behind it.
+    fn committed(&mut self) -> Result {
         Ok(())
     }
 
@@ -40,7 +54,7 @@ pub trait Bolt: Send + 'static {
 
     /// No more input is coming for now: ack what is [`Held`], or the run cannot end.
     ///
-    /// This follows the last record, each later replay, and a deactivation.
+    /// This follows the last record, each later replay and a deactivation, and precedes a checkpoint.
     fn drain(&mut self, out: &mut Output<Self::Out>) -> Result {
         Ok(())
     }

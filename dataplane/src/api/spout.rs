@@ -1,6 +1,6 @@
 use std::time::Instant;
 
-use crate::{Failure, Result, SpoutOutput, Task, Tuple};
+use crate::{Failure, Result, SpoutOutput, State, Task, Tuple};
 
 /// A source of tuples. Each task has a spout of its own, which is called by one thread at a time
 /// and never from inside its own `emit`.
@@ -23,6 +23,19 @@ pub trait Spout: Sized + Send + 'static {
         Ok(())
     }
 
+    /// In a topology that takes checkpoints, shows the position to go back to. Called after `open`
+    /// to restore it, and at each checkpoint to save it, when all that was emitted is acked.
+    ///
+    /// A spout that shows nothing cannot rewind, and gets each `ack` only once a checkpoint covers it.
+    fn state(&mut self, state: &mut State) -> Result {
+        Ok(())
+    }
+
+    /// What `state` saved last is durable, and no rollback will go behind it.
+    fn committed(&mut self) -> Result {
+        Ok(())
+    }
+
     /// Emits what is at hand, usually one record, and says when to call again. An error stops the
     /// run.
     ///
@@ -42,7 +55,7 @@ pub trait Spout: Sized + Send + 'static {
     /// The record and all that came of it are processed, or it is safely among the dead letters.
     fn ack(&mut self, id: Self::Id) {}
 
-    /// One try of the record failed.
+    /// One try of the record failed. It is not called in a topology that takes checkpoints.
     fn fail(&mut self, id: &Self::Id, why: &Failure) -> Retry {
         Retry::Yes
     }

@@ -76,6 +76,11 @@ impl Task {
         (tuning.acking && tuning.timeouts_enabled).then_some(tuning.message_timeout)
     }
 
+    /// Whether the topology takes checkpoints, and so rolls back where another would replay.
+    pub fn is_checkpointed(&self) -> bool {
+        self.shared().checkpoints.is_some()
+    }
+
     /// The time, which in a [`Simulation`](crate::testing::Simulation) is simulated.
     #[inline]
     pub fn now(&self) -> Instant {

@@ -13,8 +13,8 @@ use super::held::{fail_trees, tell_owners};
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
 use crate::batch::{Anchor, AnchorBytes, FINAL, UNTRACKED};
-use crate::post::{FailureReport, FailureReportRef, Kind, Packet};
-use crate::{Failure, Task, tuple};
+use crate::post::{Blame, FailureReport, FailureReportRef, Kind, Packet};
+use crate::{Failure, Task, lock, tuple};
 
 /// How long a bundle stays open while input is pressing.
 const GATHERING: Duration = Duration::from_millis(1);
@@ -46,7 +46,11 @@ impl Bundles {
             // An odd life, where a spout's ledger has an even one.
             table: Table::new(task.id(), fastrand::u32(..) | 1),
             sealed: Vec::new(),
-            apart_until: None,
+            apart_until: task
+                .shared()
+                .checkpoints
+                .as_ref()
+                .and_then(|it| *lock(&it.suspects.apart_until)),
             next_scan: task.now(),
             epoch: task.now(),
             task: task.clone(),
@@ -118,7 +122,7 @@ impl Bundles {
             Kind::Lost => {
                 let (culprit, error) = (self.task.id(), &Failure::WorkerLost.to_string());
                 for (Root(root), _) in self.table.time_left(0).collect::<Vec<_>>() {
-                    self.fail(FailureReportRef { root, culprit, error, is_shared: true });
+                    self.fail(FailureReportRef { root, culprit, error, blame: Blame::Shared });
                 }
             }
             _ => {}
@@ -138,7 +142,7 @@ impl Bundles {
         let was_pending = self.table.remove(root);
         if was_pending {
             let edges = self.sealed[root.slot()].iter().map(Anchor::from_bytes);
-            fail_trees(&self.task, edges, FailureReportRef { is_shared: true, ..report });
+            fail_trees(&self.task, edges, FailureReportRef { blame: Blame::Shared, ..report });
         }
         was_pending
     }
@@ -158,6 +162,9 @@ impl Bundles {
     fn keep_apart(&mut self, now: Instant) {
         let tuning = self.task.tuning();
         self.apart_until = Some(now + tuning.message_timeout + tuning.backoff.most);
+        if let Some(checkpoints) = &self.task.shared().checkpoints {
+            *lock(&checkpoints.suspects.apart_until) = self.apart_until;
+        }
     }
 
     fn deadline_ms(&self, now: Instant) -> u32 {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use smallvec::SmallVec;
 
 use crate::batch::{Anchor, FINAL, UNTRACKED};
-use crate::post::{FailureReport, FailureReportRef, Kind};
+use crate::post::{Blame, FailureReport, FailureReportRef, Kind};
 use crate::{Task, anyhow, tuple};
 
 /// One for each tree of a tuple, which is nearly always in just one.
@@ -21,6 +21,9 @@ pub struct Held {
 
 impl Held {
     pub(super) fn new(anchors: Anchors, task: Task) -> Self {
+        if task.is_checkpointed() {
+            task.desk().add_handle();
+        }
         Self { anchors: anchors.into(), task }
     }
 
@@ -32,7 +35,7 @@ impl Held {
 
     /// Fails the tuple.
     pub fn fail(self, error: impl Display) {
-        report_failure(&self.task, &self.anchors.take(), &format!("{error:#}"));
+        report_failure(&self.task, &self.anchors.take(), &format!("{error:#}"), Blame::Record);
     }
 
     /// Gives the tuple's trees a whole message timeout from now.
@@ -61,7 +64,12 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if !self.anchors.get_mut().is_empty() {
-            report_failure(&self.task, &self.anchors(), "a held tuple was dropped without an ack");
+            let error = "a held tuple was dropped without an ack";
+            report_failure(&self.task, &self.anchors(), error, Blame::Record);
+        }
+        // A snapshot may be waiting for the last one.
+        if self.task.is_checkpointed() && self.task.desk().remove_handle() == 0 {
+            self.task.shared().post.bell(self.task.id()).ring();
         }
     }
 }
@@ -73,10 +81,18 @@ pub(super) fn tell_owners(task: &Task, kind: Kind, anchors: impl Iterator<Item =
     }
 }
 
-pub(super) fn report_failure(task: &Task, anchors: &[Anchor], error: &str) {
+pub(super) fn report_failure(task: &Task, anchors: &[Anchor], error: &str, blame: Blame) {
+    let shared = task.shared();
+    // Whatever else fails while a life ends is not the records' fault.
+    if shared.is_doomed() && blame != Blame::Panic {
+        return;
+    }
     task.desk().count_error();
-    task.shared().report_error(task.id(), error);
-    let report = FailureReportRef { root: 0, culprit: task.id(), error, is_shared: false };
+    if task.is_checkpointed() && anchors.iter().any(|anchor| anchor.root == UNTRACKED) {
+        return shared.roll_back_for(task.id(), error);
+    }
+    shared.report_error(task.id(), error);
+    let report = FailureReportRef { root: 0, culprit: task.id(), error, blame };
     fail_trees(task, anchors.iter().copied(), report);
 }
 

@@ -12,7 +12,8 @@ use super::held::{Anchors, Held, report_failure};
 use super::lane::Lane;
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
-use crate::post::{Envelope, Kind, Mailer, Packet, Receipt};
+use crate::checkpoint::{Cause, Screen};
+use crate::post::{Blame, Envelope, Kind, Mailer, Packet, Receipt};
 use crate::worker::Distance;
 use crate::{Counters, Emit, Error, Task, TaskId, Tuple, anyhow};
 
@@ -31,6 +32,8 @@ pub(crate) struct Outbox {
     pub max_tuple_bytes: usize,
     /// Why the component has asked to be made anew.
     pub restart: Option<String>,
+    /// For a spout, if any of its records are condemned.
+    pub screen: Option<Box<Screen>>,
     batch_bytes: usize,
     lanes: Vec<Lane>,
     /// The lanes written to since the last flush.
@@ -45,13 +48,17 @@ impl Outbox {
     pub fn new(task: Task) -> Self {
         let max_tuple_bytes = task.max_tuple_bytes();
         Self {
-            counters: Counters::default(),
+            counters: Counters {
+                is_checkpointed: task.is_checkpointed(),
+                ..task.desk().metrics().counters
+            },
             completions: Vec::new(),
             runs: Runs::new(),
             bundles: Bundles::new(&task),
             arena: Arena::new(),
             max_tuple_bytes,
             restart: None,
+            screen: None,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
             lanes: Vec::new(),
             listed: Vec::new(),
@@ -200,6 +207,14 @@ impl Outbox {
         }
     }
 
+    pub fn send_barrier(&mut self) {
+        self.flush();
+        let post = &self.task.shared().post;
+        for lane in &self.lanes {
+            post.post(post.loose_packet(lane.envelope(Kind::Barrier, self.task.id())));
+        }
+    }
+
     /// What was on a broken link is gone: markers are sent again, and `finish` cannot be.
     pub fn link_lost(&mut self) {
         if self.task.shared().has_final_output() {
@@ -216,7 +231,14 @@ impl Outbox {
     #[cold]
     pub fn fail(&mut self, error: &str) {
         let anchors = self.branch();
-        report_failure(&self.task, &anchors, error);
+        report_failure(&self.task, &anchors, error, Blame::Record);
+    }
+
+    /// Fails the run that a panic has interrupted. With checkpoints, that rolls every task back.
+    pub fn fail_by_panic(&mut self, panic: &str) {
+        let anchors = self.branch();
+        report_failure(&self.task, &anchors, panic, Blame::Panic);
+        self.task.shared().roll_back(Cause::Record);
     }
 
     #[cold]

@@ -169,6 +169,9 @@ fn track<Id, T: Tuple>(
 ) {
     let (root, record) = ledger.plant(|bytes| value.write_to(bytes, &mut outbox.arena));
     (record.id, record.side, record.task) = (Some(id), side, task);
+    if outbox.screen.as_mut().is_some_and(|screen| screen.catches(root, &record.bytes)) {
+        return;
+    }
     outbox.runs.begin(root);
     routes.send(outbox, &value, task);
     ledger.xor(root, outbox.runs.first().edges);

@@ -134,6 +134,9 @@ pub(super) struct Hello {
     graph: String,
     /// A hash of each component's task count and each task's worker.
     layout: u64,
+    /// The checkpoint that this life started from.
+    #[serde(default)]
+    pub checkpoint: u64,
 }
 
 impl Hello {
@@ -141,7 +144,13 @@ impl Hello {
         let counts: Vec<_> = shared.plan.components.iter().map(|it| it.tasks.len()).collect();
         let workers: Vec<_> = shared.plan.tasks().map(|task| shared.worker_of(task)).collect();
         let layout = xxh3_64(format!("{counts:?}{workers:?}").as_bytes());
-        Self { protocol: PROTOCOL, graph: shared.plan.description().fingerprint, layout }
+        let checkpoint = shared.checkpoints.as_ref().map_or(0, |it| it.restored_id());
+        Self {
+            protocol: PROTOCOL,
+            graph: shared.plan.description().fingerprint,
+            layout,
+            checkpoint,
+        }
     }
 
     /// An error if the two can never work together.

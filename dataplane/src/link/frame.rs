@@ -2,6 +2,7 @@
 
 use anyhow::{Context, ensure};
 
+use crate::checkpoint::Part;
 use crate::post::{Envelope, FailureReport, Kind};
 use crate::worker::Shared;
 use crate::{Result, Tuple, tuple};
@@ -22,7 +23,7 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
     ensure!(kind == Kind::Lost || is_in(peer, from), "task {from} is not in that worker");
 
     match kind {
-        Kind::Tuples | Kind::Drain | Kind::End => {
+        Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier => {
             let input = plan.component_of(to).component.inputs.get(usize::from(input));
             let input = input.filter(|input| plan.senders(input).contains(&from));
             let input =
@@ -36,7 +37,10 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
             let culprit = tuple::decode::<FailureReport>(body)?.culprit;
             ensure!(plan.tasks().contains(&culprit), "there is no task {culprit}");
         }
-        Kind::Lost => {}
+        Kind::Due | Kind::Committed => drop(tuple::decode::<(u64, bool)>(body)?),
+        Kind::Saved => drop(tuple::decode::<Part>(body)?),
+        Kind::RollBack => drop(tuple::decode::<String>(body)?),
+        Kind::Lost | Kind::Resting => {}
     }
     Ok(())
 }

@@ -21,6 +21,7 @@ use super::Peer;
 use super::approach::Approach;
 use super::connection::{Connection, Hello};
 use super::frame::{self, Manifest};
+use crate::checkpoint::Cause;
 use crate::post::{Kind, Mailer, Packet, Receipt};
 use crate::worker::Shared;
 use crate::{Backoff, Result, tuple};
@@ -78,11 +79,21 @@ impl Session {
     }
 
     async fn serve(&mut self, mut connection: Connection, hello: &Hello) -> Result<Infallible> {
-        if let Err(error) = hello.check(&connection.greet(hello).await?) {
+        // With checkpoints a life has one epoch: the peer has gone back, so this worker must too.
+        if self.epoch > 0 {
+            self.shared.roll_back(Cause::Peer);
+        }
+        ensure!(!self.shared.is_doomed(), "this worker is rolling back");
+        let theirs = connection.greet(hello).await?;
+        if let Err(error) = hello.check(&theirs) {
             self.shared.fail(error.context(format!("cannot work with worker {}", self.peer)));
             // The connection stays, so that the peer gets our greeting and stops as well.
             std::future::pending::<()>().await;
         }
+        if theirs.checkpoint > hello.checkpoint {
+            self.shared.roll_back(Cause::Peer);
+        }
+        ensure!(theirs.checkpoint == hello.checkpoint, "it started from another checkpoint");
 
         self.epoch += 1;
         loop {
@@ -168,6 +179,13 @@ impl Session {
 
     fn end_epoch(&mut self) {
         self.epoch += 1;
+        if self.shared.checkpoints.is_some() {
+            // Once the run is over, peers close one by one. One that crashed then will call again.
+            if !self.shared.fate.is_over() {
+                self.shared.roll_back(Cause::Peer);
+            }
+            return;
+        }
         self.manifest.credits.clear();
         for (_, packet) in mem::take(&mut self.sent) {
             // Just the time allowed, which leaves the sender's window as it is.

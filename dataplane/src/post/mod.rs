@@ -16,7 +16,9 @@ use squall_acker::{Inbox, Letter};
 
 pub(crate) use bell::{Bell, Doorbell};
 pub(crate) use mailer::Mailer;
-pub(crate) use packet::{Envelope, FailureReport, FailureReportRef, Kind, Load, Packet, Receipt};
+pub(crate) use packet::{
+    Blame, Envelope, FailureReport, FailureReportRef, Kind, Load, Packet, Receipt,
+};
 
 use crate::TaskId;
 

@@ -8,13 +8,15 @@ use crate::{TaskId, Tuple};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Tuple)]
 pub(crate) enum Kind {
-    // These three keep their order on a channel, and wait their turn at a bolt.
+    // These four keep their order on a channel, and wait their turn at a bolt.
     /// A batch.
     Tuples,
     /// No more tuples for now.
     Drain,
     /// No more tuples.
     End,
+    /// What came before is in the checkpoint, and what follows is not.
+    Barrier,
     // These go to a spout, and never wait behind tuples.
     /// Anchors, to be XORed into their trees.
     Acks,
@@ -24,6 +26,16 @@ pub(crate) enum Kind {
     Fail,
     /// To any task: a link broke, and what was on it is gone.
     Lost,
+    // These go from the coordinator to any task, with the checkpoint's id and whether it is the last.
+    Due,
+    Committed,
+    // These go to the first spout, which hands them to the coordinator.
+    /// A task's part of a checkpoint.
+    Saved,
+    /// A spout has nothing more to send.
+    Resting,
+    /// The text of an error that no record can be blamed for.
+    RollBack,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Tuple)]
@@ -48,8 +60,17 @@ pub(crate) struct FailureReport {
     pub root: u64,
     pub culprit: TaskId,
     pub error: String,
-    /// What failed came of many trees, any of which may be at fault.
-    pub is_shared: bool,
+    pub blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Tuple)]
+pub(crate) enum Blame {
+    /// It counts against the record.
+    Record,
+    /// The same, and a task has lost its memory over it.
+    Panic,
+    /// Many trees failed together, and this one may have had no part in it.
+    Shared,
 }
 
 /// Who gets a packet back.

@@ -1,18 +1,18 @@
-use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use squall_acker::Letter;
 
+use super::barriers::{Barriers, Queue};
 use super::channels::Channels;
 use super::handler::{Execution, Handler};
 use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
+use crate::checkpoint::{Participant, Standing};
 use crate::emit::{Outbox, RunId};
 use crate::post::{Kind, Packet};
-use crate::{Bolt, Finish, Output, Result, Task};
+use crate::{Bolt, Finish, Output, Result, State, Task, counted, keys};
 
 /// After a batch this large, acks do not wait for the slice's end, so that the spout's table stays
 /// in its cache.
@@ -31,10 +31,12 @@ pub(crate) struct BoltTask<B: Bolt> {
     bolt: Option<B>,
     out: Output<B::Out>,
     handlers: Vec<Arc<dyn Handler<B>>>,
-    /// Each packet, and when it was queued. The wait for the task's turn before that is not counted,
-    /// since no smaller window would shorten it.
-    queue: VecDeque<(Letter<Packet>, Instant)>,
+    /// The wait for the task's turn, before a packet is queued, is not counted: no smaller window
+    /// would shorten it.
+    queue: Queue,
     channels: Channels,
+    barriers: Barriers,
+    participant: Option<Participant>,
     /// How many tuples of the queue's first batch have been executed, and the run of the last.
     cursor: usize,
     run: RunId,
@@ -51,13 +53,16 @@ impl<B: Bolt> BoltTask<B> {
         let handlers = task.planned().component.inputs.iter().map(|input| {
             Arc::clone(input.handler.downcast_ref().expect("a bolt's handlers are its own"))
         });
+        let (out, channels) = (Output::new(&task), Channels::new(&task));
         Self {
             factory,
             bolt: None,
-            out: Output::new(&task),
+            participant: Participant::new(&out.outbox),
+            out,
             handlers: handlers.collect(),
-            queue: VecDeque::new(),
-            channels: Channels::new(&task),
+            queue: Queue::new(),
+            barriers: Barriers::new(channels.count()),
+            channels,
             cursor: 0,
             run: RunId::NONE,
             executing_from: None,
@@ -73,15 +78,19 @@ impl<B: Bolt> BoltTask<B> {
         for packet in post.mailbox(self.task.id()).inbox.take() {
             match packet.envelope.kind {
                 _ if packet.waited.is_some() => outbox.reclaim(packet),
-                Kind::Tuples => {
-                    let late = "input came after `finish`, because a spout's worker started anew";
-                    ensure!(self.stage == Stage::Executing, late);
-                    outbox.counters.queued += batch(&packet).len() as u64;
-                    self.queue.push_back((packet, now));
+                kind @ (Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier) => {
+                    if kind == Kind::Tuples {
+                        let late =
+                            "input came after `finish`, because a spout's worker started anew";
+                        ensure!(self.stage == Stage::Executing, late);
+                        outbox.counters.queued += batch(&packet).len() as u64;
+                    }
+                    let channel = self.channels.position(packet.envelope);
+                    self.queue.extend(self.barriers.admit(channel, packet).map(|it| (it, now)));
                 }
-                Kind::Drain | Kind::End => self.queue.push_back((packet, now)),
                 kind => {
                     outbox.bundles.read(&packet, &mut outbox.reports);
+                    self.participant.iter_mut().try_for_each(|it| it.read(&packet, now))?;
                     post.give_back(packet, Duration::ZERO);
                     if kind == Kind::Lost {
                         outbox.link_lost();
@@ -148,6 +157,36 @@ impl<B: Bolt> BoltTask<B> {
         executed
     }
 
+    /// Saves the state if that is due and can be done. Returns when to look again at the latest.
+    fn checkpoint(&mut self, now: Instant) -> Option<Instant> {
+        let (participant, bolt) = self.participant.as_mut().zip(self.bolt.as_mut())?;
+        // All of a component's tasks finish before the same checkpoint, or else after it.
+        let is_aligned = self.barriers.have_all_come()
+            && self.queue.is_empty()
+            && (self.stage == Stage::Done || !self.channels.have_ended());
+        let handles = self.task.desk().handles();
+        let may_save = is_aligned && handles == 0 && self.out.outbox.restart.is_none();
+        participant.pass_on_commit(may_save, || bolt.committed());
+        if may_save {
+            let standing =
+                if self.stage == Stage::Done { Standing::Finished } else { Standing::Running };
+            participant.save(&mut self.out.outbox, standing, false, |state| bolt.state(state));
+            self.barriers.lift(&mut self.queue, now);
+        }
+        participant.publish(&mut self.out.outbox.counters);
+
+        let patience = self.task.tuning().hold_timeout;
+        let deadline = participant.due_since.filter(|_| handles > 0)? + patience;
+        if deadline <= now {
+            let (tuples, key) = (counted(handles, "tuple"), keys::HOLD_TIMEOUT);
+            let error = format!(
+                "it still holds {tuples}, and a checkpoint has waited {patience:?} ({key})"
+            );
+            self.task.shared().roll_back_for(self.task.id(), &error);
+        }
+        Some(deadline)
+    }
+
     fn finish(&mut self) -> Result {
         self.stage = Stage::Finishing;
         let emitted = self.out.outbox.counters.emitted;
@@ -176,12 +215,24 @@ impl<B: Bolt> Role for BoltTask<B> {
     fn start(&mut self) -> Result {
         let mut bolt = (self.factory)();
         bolt.prepare(&self.task)?;
+        let restored = State::restore(&self.task, |state| bolt.state(state))?;
+        let is_declared = B::STATEFUL || self.task.tuning().stateful.is_some();
+        ensure!(
+            is_declared || self.task.is_checkpointed() || !restored.keeps_state,
+            "it keeps state, so it has to declare `const STATEFUL: bool = true`"
+        );
+        if restored.was_finished {
+            self.stage = Stage::Done;
+        }
         self.bolt = Some(bolt);
         Ok(())
     }
 
     fn work(&mut self, slice: &mut Slice) -> Result<Step> {
         self.read_mail(slice.began)?;
+        if self.task.shared().is_doomed() {
+            return Ok(Step::Idle(None));
+        }
         if self.stage == Stage::Executing && self.out.has_room() {
             let is_due = self.out.wake_at.take_if(|time| *time <= slice.began).is_some();
             if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
@@ -206,10 +257,11 @@ impl<B: Bolt> Role for BoltTask<B> {
 
         let may_finish = self.queue.is_empty()
             && self.channels.have_ended()
-            && self.out.outbox.restart.is_none();
+            && self.out.outbox.restart.is_none()
+            && !self.task.shared().is_doomed();
         if may_finish && self.stage != Stage::Done && self.out.has_room() {
             // A run that has failed must not go on to present its totals.
-            self.task.shared().outcome()?;
+            self.task.shared().fate.outcome()?;
             self.finish()?;
         }
         let has_more = (self.is_pressed || self.has_input()) && !self.channels.are_dry();
@@ -219,13 +271,15 @@ impl<B: Bolt> Role for BoltTask<B> {
         } else if self.channels.are_dry() {
             self.out.outbox.mark(Kind::Drain);
         }
+        let deadline = self.checkpoint(slice.began);
 
         Ok(match self.stage {
             // A batch on its way back rings the bell.
-            _ if !self.out.has_room() => Step::Idle(None),
+            _ if !self.out.has_room() => Step::Idle(deadline),
             _ if self.has_input() => Step::Busy,
             Stage::Executing => {
-                let times = [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due()];
+                let times =
+                    [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due(), deadline];
                 Step::Idle(times.into_iter().flatten().min())
             }
             Stage::Finishing => Step::Busy,
@@ -235,7 +289,7 @@ impl<B: Bolt> Role for BoltTask<B> {
 
     fn abandon(&mut self, panic: &str) -> Result {
         ensure!(self.stage == Stage::Executing, "`finish` {panic}");
-        self.out.outbox.fail(panic);
+        self.out.outbox.fail_by_panic(panic);
         self.stop_executing();
         (self.out.is_input_paused, self.out.wake_at) = (false, None);
         drop(self.bolt.take());
@@ -243,7 +297,7 @@ impl<B: Bolt> Role for BoltTask<B> {
     }
 
     fn is_done(&self) -> bool {
-        self.stage == Stage::Done
+        self.stage == Stage::Done && self.participant.as_ref().is_none_or(Participant::is_over)
     }
 
     fn close(&mut self) -> Result {

@@ -21,10 +21,22 @@ impl Channels {
         Self { inputs, last: vec![Kind::Tuples; count], flowing: count, ended: 0 }
     }
 
+    pub fn count(&self) -> usize {
+        self.last.len()
+    }
+
+    pub fn position(&self, envelope: Envelope) -> usize {
+        let (first_sender, position) = self.inputs[usize::from(envelope.input)];
+        position + usize::from(envelope.from) - first_sender
+    }
+
     /// Returns whether this was the last flowing channel to run dry.
     pub fn note(&mut self, envelope: Envelope) -> bool {
-        let (first_sender, position) = self.inputs[usize::from(envelope.input)];
-        let last = &mut self.last[position + usize::from(envelope.from) - first_sender];
+        if envelope.kind == Kind::Barrier {
+            return false;
+        }
+        let position = self.position(envelope);
+        let last = &mut self.last[position];
         let (before, now) = (std::mem::replace(last, envelope.kind), envelope.kind);
         self.flowing =
             self.flowing + usize::from(now == Kind::Tuples) - usize::from(before == Kind::Tuples);

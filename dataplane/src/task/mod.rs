@@ -2,9 +2,11 @@
 //!
 //! The [`Runner`] does what spouts and bolts share: starting, pacing, surviving panics and closing.
 
+mod barriers;
 mod blocking;
 mod bolt;
 mod channels;
+mod covering;
 mod handler;
 mod replays;
 mod runner;

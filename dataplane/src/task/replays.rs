@@ -66,13 +66,7 @@ impl<S: Spout> Replays<S> {
     ) {
         record.tries = record.tries.saturating_add(1);
         if record.tries >= self.max_tries {
-            let letter = DeadLetter {
-                origin: origin(spout, out, record.id.as_ref()),
-                text: out.debug(&record).chars().take(TEXT_CHARS).collect(),
-                bytes: record.bytes.clone(),
-                error: why.to_string(),
-                tries: record.tries,
-            };
+            let letter = dead_letter(spout, out, &record, why);
             if out.dead_letters().is_some_and(|side| record.side != Some(side)) {
                 return self.bury(out, record.id, letter);
             }
@@ -118,7 +112,7 @@ impl<S: Spout> Replays<S> {
     }
 
     /// A dead letter is tracked in its record's place, so the spout's ack waits until it is safe.
-    fn bury(&mut self, out: &mut SpoutOutput<S>, id: Option<S::Id>, letter: DeadLetter) {
+    pub fn bury(&mut self, out: &mut SpoutOutput<S>, id: Option<S::Id>, letter: DeadLetter) {
         let mut record = Record::blank(out.now());
         (record.id, record.side, record.bytes) = (id, out.dead_letters(), tuple::encode(letter));
         out.output.outbox.counters.dead_letters += 1;
@@ -130,6 +124,21 @@ impl<S: Spout> Replays<S> {
         self.bytes += record.bytes.len();
         self.hopeless += usize::from(record.tries >= self.max_tries);
         self.waiting.insert((due, self.added), record);
+    }
+}
+
+pub(super) fn dead_letter<S: Spout>(
+    spout: &S,
+    out: &mut SpoutOutput<S>,
+    record: &Record<S::Id>,
+    why: &Failure,
+) -> DeadLetter {
+    DeadLetter {
+        origin: origin(spout, out, record.id.as_ref()),
+        text: out.debug(record).chars().take(TEXT_CHARS).collect(),
+        bytes: record.bytes.clone(),
+        error: why.to_string(),
+        tries: record.tries,
     }
 }
 

@@ -103,6 +103,7 @@ impl Runner {
         }
         match self.state {
             State::Broken | State::Closed => Ok(Step::Idle(None)),
+            State::Down(_) if self.task.shared().is_doomed() => Ok(Step::Idle(None)),
             State::Down(until) if slice.began < until => Ok(Step::Idle(Some(until))),
             State::New | State::Down(_) => self.start(),
             State::Running | State::Done => match attempt(|| self.role.work(slice)) {

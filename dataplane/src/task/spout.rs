@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use squall_acker::{Letter, Root, Table};
 
+use super::covering::Covering;
 use super::replays::Replays;
 use super::{Role, Slice, Step};
+use crate::checkpoint::Standing;
 use crate::emit::{Outbox, Record};
-use crate::post::{FailureReport, Kind, Packet};
+use crate::post::{Blame, FailureReport, Kind, Packet};
 use crate::worker::Phase;
 use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, counted, tuple};
 
@@ -27,9 +29,10 @@ pub(crate) struct SpoutTask<S: Spout> {
     out: SpoutOutput<S>,
     /// What the spout said last.
     next: Next,
-    /// Failures of which the spout has yet to hear, and whether each counts against its record.
-    failed: VecDeque<(Record<S::Id>, Failure, bool)>,
+    /// Failures of which the spout has yet to hear.
+    failed: VecDeque<(Record<S::Id>, Failure, Blame)>,
     replays: Replays<S>,
+    covering: Option<Covering<S>>,
     /// No tuple times out before this.
     next_scan: Instant,
     /// What `attend` said last.
@@ -41,10 +44,12 @@ pub(crate) struct SpoutTask<S: Spout> {
 
 impl<S: Spout> SpoutTask<S> {
     pub fn new(task: Task, factory: Arc<dyn Fn() -> S + Send + Sync>) -> Self {
+        let mut out = SpoutOutput::new(&task);
         Self {
             factory,
             spout: None,
-            out: SpoutOutput::new(&task),
+            covering: Covering::new(&mut out),
+            out,
             next: Next::More,
             failed: VecDeque::new(),
             replays: Replays::new(&task),
@@ -68,24 +73,29 @@ impl<S: Spout> SpoutTask<S> {
                 let culprit = &self.task.shared().plan.component_of(report.culprit).component;
                 let why =
                     Failure::Error { component: culprit.name.clone(), error: report.error.into() };
-                self.fail(Root(report.root), why, !report.is_shared);
+                self.fail(Root(report.root), why, report.blame);
             }
             Kind::Lost => {
                 let roots: Vec<_> = ledger.time_left().map(|(root, _)| root).collect();
-                roots.into_iter().for_each(|root| self.fail(root, Failure::WorkerLost, false));
+                roots
+                    .into_iter()
+                    .for_each(|root| self.fail(root, Failure::WorkerLost, Blame::Shared));
                 self.outbox().link_lost();
             }
-            Kind::Tuples | Kind::Drain | Kind::End => {}
+            _ => {
+                let now = self.task.now();
+                self.covering.iter_mut().try_for_each(|it| it.participant.read(&packet, now))?;
+            }
         }
         self.task.shared().post.give_back(packet, Duration::ZERO);
         Ok(())
     }
 
-    fn fail(&mut self, root: Root, why: Failure, uses_a_try: bool) {
+    fn fail(&mut self, root: Root, why: Failure, blame: Blame) {
         if let Some(record) = self.out.ledger.remove(root) {
             self.outbox().counters.failed += 1;
             self.outbox().counters.timed_out += u64::from(why == Failure::Timeout);
-            self.failed.push_back((record, why, uses_a_try));
+            self.failed.push_back((record, why, blame));
         }
     }
 
@@ -101,7 +111,7 @@ impl<S: Spout> SpoutTask<S> {
             let error = format!("{} of its tuples timed out after {timeout:?}", overdue.len());
             self.task.shared().report_error(self.task.id(), &error);
         }
-        overdue.into_iter().for_each(|(root, _)| self.fail(root, Failure::Timeout, true));
+        overdue.into_iter().for_each(|(root, _)| self.fail(root, Failure::Timeout, Blame::Record));
     }
 
     /// Tells the spout of acks, fails and changes of phase.
@@ -113,13 +123,19 @@ impl<S: Spout> SpoutTask<S> {
         }
 
         self.outbox().counters.acked += self.out.ledger.completed.len() as u64;
+        if let Some(covering) = &mut self.covering {
+            covering.tell(spout, &mut self.out, &mut self.replays);
+            for (record, why, blame) in self.failed.drain(..) {
+                covering.fail((spout, &mut self.out, &mut self.replays), record, &why, blame);
+            }
+        }
         self.out.ledger.completed.drain(..).for_each(|id| spout.ack(id));
         // A record stays in the queue while the spout is called, to outlive a panic.
         while let Some((record, why, _)) = self.failed.front() {
             let retry = record.id.as_ref().map_or(Retry::Yes, |id| spout.fail(id, why));
             match self.failed.pop_front().filter(|_| retry == Retry::Yes) {
-                Some((record, why, true)) => self.replays.retry(spout, &mut self.out, record, &why),
-                Some((record, _, false)) => self.replays.add(self.out.now(), record),
+                Some((record, _, Blame::Shared)) => self.replays.add(self.out.now(), record),
+                Some((record, why, _)) => self.replays.retry(spout, &mut self.out, record, &why),
                 None => {}
             }
         }
@@ -138,7 +154,12 @@ impl<S: Spout> SpoutTask<S> {
     }
 
     fn may_ask(&self) -> bool {
-        self.has_room() && self.out.output.outbox.counters.active && !self.replays.is_full()
+        let is_active = self.out.output.outbox.counters.active;
+        self.has_room() && is_active && !self.replays.is_full() && !self.is_checkpoint_due()
+    }
+
+    fn is_checkpoint_due(&self) -> bool {
+        self.covering.as_ref().is_some_and(|it| it.participant.due_since.is_some())
     }
 
     fn replay(&mut self, slice: &mut Slice) {
@@ -179,6 +200,9 @@ impl<S: Spout> SpoutTask<S> {
 
     fn call(&mut self, spout: &mut S, slice: &mut Slice) -> Result {
         self.tell(spout);
+        if self.task.shared().is_doomed() {
+            return Ok(());
+        }
         self.replay(slice);
         self.ask(spout, slice)?;
         self.attend_at = spout.attend(&mut self.out)?;
@@ -196,22 +220,47 @@ impl<S: Spout> SpoutTask<S> {
         }
         let pending =
             self.out.ledger.pending() + self.out.ledger.completed.len() + self.replays.len();
-        self.is_done |= has_ended && pending == 0 && self.attend_at.is_none();
-
+        let is_settled = pending == 0 && self.attend_at.is_none();
         let outbox = &mut self.out.output.outbox;
         outbox.counters.pending = pending as u64;
         outbox.counters.partial = self.is_finite && is_stopped && self.next != Next::End;
         outbox.completions.append(&mut self.out.ledger.completions);
-        if self.is_done {
-            outbox.mark(Kind::End);
-        } else if has_ended || !is_active {
-            outbox.mark(Kind::Drain);
+
+        // What `finish` does after a stop must stay out of the checkpoint that a later run resumes.
+        let is_over = self.covering.as_ref().is_none_or(|it| it.participant.is_over());
+        let is_finished = self.next == Next::End && is_settled;
+        self.is_done |= has_ended && is_settled && is_over;
+        if self.is_done || is_finished {
+            self.outbox().mark(Kind::End);
+        } else if has_ended || !is_active || self.is_checkpoint_due() {
+            self.outbox().mark(Kind::Drain);
+        }
+
+        let is_due = self.is_checkpoint_due();
+        if let (Some(covering), Some(spout)) = (&mut self.covering, &mut self.spout) {
+            let standing = match (is_finished, is_stopped && is_settled) {
+                (true, _) => Standing::Finished,
+                (_, true) => Standing::Stopped,
+                _ => Standing::Running,
+            };
+            if is_due && pending == 0 {
+                covering.save(spout, &mut self.out, standing);
+            }
+            let counters = &mut self.out.output.outbox.counters;
+            counters.suspended = standing == Standing::Stopped;
+            covering.participant.set_resting(is_settled && (has_ended || !is_active));
+            covering.participant.publish(counters);
         }
         Ok(())
     }
 
     fn step(&self) -> Step {
-        if !self.out.ledger.completed.is_empty() || self.may_ask() && self.next == Next::More {
+        let has_caught =
+            self.out.output.outbox.screen.as_ref().is_some_and(|it| !it.caught.is_empty());
+        if has_caught
+            || !self.out.ledger.completed.is_empty()
+            || self.may_ask() && self.next == Next::More
+        {
             return Step::Busy;
         }
         let may_time_out = self.out.ledger.pending() > 0 && self.task.tuning().timeouts_enabled;
@@ -237,6 +286,11 @@ impl<S: Spout> Role for SpoutTask<S> {
     fn start(&mut self) -> Result {
         let mut spout = Box::new((self.factory)());
         spout.open(&self.task)?;
+        if let Some(covering) = &mut self.covering
+            && covering.restore(&mut spout, &mut self.out)?
+        {
+            self.next = Next::End;
+        }
         self.is_finite = spout.is_finite();
         self.spout = Some(spout);
         Ok(())
@@ -256,6 +310,9 @@ impl<S: Spout> Role for SpoutTask<S> {
             self.spout = Some(spout);
             called?;
         }
+        if self.task.shared().is_doomed() {
+            return Ok(Step::Idle(None));
+        }
         let has_more = self.next == Next::More && self.may_ask();
         self.out.output.release_aggregates(slice.began, has_more);
         self.conclude()?;
@@ -268,7 +325,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         let is_looping = self.is_finite && restarts >= self.task.tuning().max_tries.into();
         ensure!(!is_looping, "it was rebuilt {}, and then {panic}", counted(restarts, "time"));
 
-        self.outbox().fail(panic);
+        self.outbox().fail_by_panic(panic);
         self.outbox().counters.active = false;
         self.out.rejected.clear();
         self.out.ledger.disown();

@@ -5,7 +5,7 @@ use anyhow::{bail, ensure};
 use crossbeam_utils::sync::Parker;
 
 use crate::executor::Executor;
-use crate::worker::{Clock, Desk, Milestone, Phase, Shared, assemble};
+use crate::worker::{Beginning, Clock, Fate, Phase, Shared, assemble};
 use crate::{Assignment, Cores, Metrics, Result, Topology, lock};
 
 /// What each slice takes on the simulated clock, so that time passes even for a tireless spout.
@@ -17,7 +17,7 @@ const MOST_CALLS: usize = 10_000_000;
 const SLICE_CALLS: usize = 10;
 
 /// A topology on the real engine, but on the calling thread. Whenever no task has work, the clock
-/// jumps to the next tick, timeout or replay.
+/// jumps to the next tick, timeout or replay. It takes no checkpoints, so a failure is replayed.
 pub struct Simulation {
     shared: Arc<Shared>,
     executor: Arc<Executor>,
@@ -31,23 +31,14 @@ impl Simulation {
     pub fn new(topology: Topology) -> Result<Self> {
         let plan = topology.plan()?;
         let placement = vec![0; plan.tasks().len()];
-        let assignment = Assignment {
-            worker: 0,
-            placement,
-            cores: Cores::Shared(1),
-            active: true,
-            network: None,
-            positions: None,
-        };
+        let assignment =
+            Assignment { placement, cores: Cores::Shared(1), ..Assignment::local(&plan, 0, None) };
+        let (fate, past) = (Arc::new(Fate::new(drop)), Metrics::default());
+        let beginning = Beginning { plan, fate, phase: Phase::Active, checkpoints: None, past };
         let clock = Arc::new(Mutex::new(Instant::now()));
         let no_watchdog = Parker::new().unparker().clone();
-        let (shared, mut executors) = assemble(
-            plan,
-            &assignment,
-            Clock::Simulated(clock.clone()),
-            Box::new(drop),
-            no_watchdog,
-        )?;
+        let (shared, mut executors) =
+            assemble(&assignment, beginning, Clock::Simulated(clock.clone()), no_watchdog)?;
         Ok(Self { shared, executor: executors.remove(0), clock, calls: 0 })
     }
 
@@ -60,7 +51,7 @@ impl Simulation {
         while self.step_towards(until) {
             self.check_work_since(calls)?;
         }
-        self.shared.outcome()?;
+        self.shared.fate.outcome()?;
         ensure!(self.is_over(), "the input has not ended after a simulated day");
         Ok(self.metrics())
     }
@@ -69,7 +60,7 @@ impl Simulation {
     pub fn advance(&mut self, time: Duration) -> Result {
         let until = self.now() + time;
         while self.step_towards(until) {}
-        self.shared.outcome()
+        self.shared.fate.outcome()
     }
 
     /// Runs until no task has work, without waiting for any timer. It gives up after ten million
@@ -79,7 +70,7 @@ impl Simulation {
         while self.run_slice() {
             self.check_work_since(calls)?;
         }
-        self.shared.outcome()
+        self.shared.fate.outcome()
     }
 
     /// Activates or deactivates the spouts.
@@ -99,11 +90,11 @@ impl Simulation {
 
     /// The metrics so far.
     pub fn metrics(&self) -> Metrics {
-        Metrics { tasks: self.shared.desks().map(Desk::metrics).collect() }
+        self.shared.metrics()
     }
 
     fn is_over(&self) -> bool {
-        self.shared.wait_for(Milestone::Finished, Some(Duration::ZERO))
+        self.shared.fate.is_over()
     }
 
     /// Runs a slice, or else moves the clock. Returns false once the time or the run is over.
@@ -120,7 +111,7 @@ impl Simulation {
         if self.calls - calls <= MOST_CALLS {
             return Ok(());
         }
-        self.shared.outcome()?;
+        self.shared.fate.outcome()?;
         bail!("there is still work after {MOST_CALLS} calls; for an endless spout, use `advance`")
     }
 

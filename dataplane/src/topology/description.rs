@@ -17,6 +17,9 @@ pub struct Description {
     pub components: Vec<ComponentDescription>,
     /// The settings that it was given.
     pub settings: Settings,
+    /// Whether it takes checkpoints.
+    #[serde(default)]
+    pub is_checkpointed: bool,
     /// A hash of the graph, with task counts and settings left out.
     pub fingerprint: String,
 }
@@ -76,6 +79,7 @@ impl Plan {
             name: self.name().into(),
             components,
             settings: self.settings.clone(),
+            is_checkpointed: self.is_checkpointed(),
             fingerprint,
         }
     }

@@ -42,6 +42,7 @@ pub(crate) struct Component {
     pub name: String,
     pub is_spout: bool,
     pub stays_on_host: bool,
+    pub is_stateful: bool,
     pub inputs: Vec<Subscription>,
     pub new_task: Box<dyn Fn(Task) -> Box<dyn Role> + Send + Sync>,
     tasks: usize,
@@ -110,7 +111,9 @@ impl Topology {
     ) -> BoltNode<B> {
         let factory = Arc::new(factory);
         let new_task = move |task| Box::new(BoltTask::new(task, factory.clone())) as _;
-        Node::bolt(&self.0, self.add(name.into(), false, B::STAYS_ON_HOST, new_task))
+        let index = self.add(name.into(), false, B::STAYS_ON_HOST, new_task);
+        self.0.borrow_mut().components[index].is_stateful = B::STATEFUL;
+        Node::bolt(&self.0, index)
     }
 
     /// Sets one of the engine's [`keys`], or one of your own. The `-c` flag overrides it.
@@ -173,6 +176,7 @@ impl Topology {
             name,
             is_spout,
             stays_on_host,
+            is_stateful: false,
             inputs: Vec::new(),
             new_task: Box::new(new_task),
             tasks: 1,

@@ -78,6 +78,11 @@ impl Plan {
         self.tuning.replays_harmless
     }
 
+    /// Whether any component has state, so that the topology takes checkpoints.
+    pub fn is_checkpointed(&self) -> bool {
+        self.components.iter().any(|it| it.tuning.stateful.unwrap_or(it.component.is_stateful))
+    }
+
     /// The ids of all tasks.
     pub fn tasks(&self) -> Range<TaskId> {
         1..self.components.last().map_or(1, |last| last.tasks.end)
@@ -86,6 +91,14 @@ impl Plan {
     pub(crate) fn tasks_of(&self, component: &str) -> Result<Range<TaskId>> {
         let found = self.components.iter().find(|it| it.component.name == component);
         Ok(found.with_context(|| format!("there is no component `{component}`"))?.tasks.clone())
+    }
+
+    pub(crate) fn spout_tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.components.iter().filter(|it| it.component.is_spout).flat_map(|it| it.tasks.clone())
+    }
+
+    pub(crate) fn first_spout(&self) -> TaskId {
+        self.spout_tasks().next().expect("a plan has a spout")
     }
 
     pub(crate) fn component_of(&self, task: TaskId) -> &Planned {

@@ -15,6 +15,10 @@ macro_rules! tuple {
             type Archived = $archived<$($part::Archived),*>;
             type Wire<'a> = ($($part::Wire<'a>,)*);
 
+            fn type_text() -> String {
+                format!("({})", [$($part::type_text()),*].join(", "))
+            }
+
             fn owned(view: Self::Ref<'_>) -> Self {
                 ($($part::owned(view.$index),)*)
             }
@@ -60,6 +64,10 @@ impl<T: Tuple> Tuple for Option<T> {
     type Archived = ArchivedOption<T::Archived>;
     type Wire<'a> = Option<T::Wire<'a>>;
 
+    fn type_text() -> String {
+        format!("Option<{}>", T::type_text())
+    }
+
     fn owned(view: Self::Ref<'_>) -> Self {
         view.map(T::owned)
     }
@@ -86,6 +94,10 @@ impl<T: Tuple, E: Tuple> Tuple for Result<T, E> {
     type Archived = ArchivedResult<T::Archived, E::Archived>;
     type Wire<'a> = Result<T::Wire<'a>, E::Wire<'a>>;
 
+    fn type_text() -> String {
+        format!("Result<{}, {}>", T::type_text(), E::type_text())
+    }
+
     fn owned(view: Self::Ref<'_>) -> Self {
         view.map(T::owned).map_err(E::owned)
     }
@@ -111,6 +123,10 @@ impl<T: Tuple, const N: usize> Tuple for [T; N] {
     type Ref<'a> = [T::Ref<'a>; N];
     type Archived = [T::Archived; N];
     type Wire<'a> = [T::Wire<'a>; N];
+
+    fn type_text() -> String {
+        format!("[{}; {N}]", T::type_text())
+    }
 
     fn owned(view: Self::Ref<'_>) -> Self {
         view.map(T::owned)

@@ -71,6 +71,10 @@ impl<T: Element> Tuple for Vec<T> {
     type Archived = ArchivedVec<T::Archived>;
     type Wire<'a> = List<'a, T>;
 
+    fn type_text() -> String {
+        format!("Vec<{}>", T::type_text())
+    }
+
     fn owned(view: Self::Ref<'_>) -> Self {
         view.iter().map(T::owned).collect()
     }

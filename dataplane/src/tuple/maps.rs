@@ -118,6 +118,10 @@ macro_rules! map {
             type Archived = ArchivedVec<ArchivedEntry<K, V>>;
             type Wire<'a> = Map<'a, Self>;
 
+            fn type_text() -> String {
+                format!("Map<{}, {}>", K::type_text(), V::type_text())
+            }
+
             fn owned(view: Self::Ref<'_>) -> Self {
                 view.iter().map(<(K, V)>::owned).collect()
             }

@@ -2,6 +2,7 @@
 
 mod composites;
 mod key;
+mod key_bytes;
 mod lists;
 mod maps;
 mod scalars;
@@ -16,9 +17,9 @@ use rkyv::ser::allocator::{Arena, ArenaHandle};
 use rkyv::{Archive, Portable, Serialize};
 
 pub use key::{KEY_GROUPS, Key, KeyPart, KeyWriter, chain_list, chain_map};
+pub(crate) use key_bytes::{KeyBuffer, ShortKey};
 pub use lists::List;
 pub use maps::Map;
-pub(crate) use text::append;
 
 use crate::Result;
 
@@ -48,6 +49,10 @@ pub trait Tuple: Emit<Self> + Sized + Send + 'static {
 
     /// Copies a view into a value of its own.
     fn owned(view: Self::Ref<'_>) -> Self;
+
+    /// The type with all that is in it. A checkpoint holds this text, to notice a change of type.
+    #[doc(hidden)]
+    fn type_text() -> String;
 
     #[doc(hidden)]
     fn wire(view: Self::Ref<'_>) -> Self::Wire<'_>;

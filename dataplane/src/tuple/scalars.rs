@@ -9,6 +9,10 @@ macro_rules! scalar {
             type Archived = rkyv::Archived<$wire>;
             type Wire<'a> = $wire;
 
+            fn type_text() -> String {
+                stringify!($wire).into()
+            }
+
             #[inline]
             fn owned(view: Self::Ref<'_>) -> Self {
                 view

@@ -19,6 +19,10 @@ impl Tuple for String {
     type Archived = ArchivedString;
     type Wire<'a> = Field<'a, str>;
 
+    fn type_text() -> String {
+        "String".into()
+    }
+
     fn owned(view: Self::Ref<'_>) -> Self {
         view.into()
     }
@@ -80,6 +84,10 @@ impl Tuple for Vec<u8> {
     type Archived = ArchivedVec<u8>;
     type Wire<'a> = Field<'a, [u8]>;
 
+    fn type_text() -> String {
+        "Vec<u8>".into()
+    }
+
     fn owned(view: Self::Ref<'_>) -> Self {
         view.into()
     }
@@ -133,7 +141,7 @@ impl Serialize<Serializer<'_>> for Field<'_, [u8]> {
 
 /// `extend_from_slice`, without the call of `memcpy` that would cost a word more than its copy.
 #[inline(always)]
-pub(crate) fn append(bytes: &mut Vec<u8>, more: &[u8]) {
+fn append(bytes: &mut Vec<u8>, more: &[u8]) {
     let (len, count) = (bytes.len(), more.len());
     let Some(room) = bytes.spare_capacity_mut().first_chunk_mut::<16>().filter(|_| count <= 16)
     else {

@@ -1,25 +1,38 @@
 //! Makes a worker's parts from its assignment. Nothing runs yet.
 
+use std::mem;
 use std::sync::{Arc, Mutex};
 
 use anyhow::ensure;
 use crossbeam_utils::sync::{Parker, Unparker};
 
-use super::shared::{Home, OnEvent};
-use super::{Clock, Desk, Phase, Shared};
+use super::shared::Home;
+use super::{Clock, Desk, Fate, Phase, Shared};
+use crate::checkpoint::Checkpoints;
 use crate::executor::{Agenda, Executor, Seat};
 use crate::post::{Bell, Mailbox, PostOffice};
 use crate::task::Runner;
-use crate::{Assignment, Cores, Plan, Result, Task, counted};
+use crate::{Assignment, Cores, Metrics, Plan, Result, Task, counted};
+
+/// What a life of a worker starts from.
+pub(crate) struct Beginning {
+    pub plan: Arc<Plan>,
+    pub fate: Arc<Fate>,
+    pub phase: Phase,
+    pub checkpoints: Option<Checkpoints>,
+    /// The metrics of the life before, which this one goes on from.
+    pub past: Metrics,
+}
 
 pub(crate) fn assemble(
-    plan: Arc<Plan>,
     assignment: &Assignment,
+    mut beginning: Beginning,
     clock: Clock,
-    on_event: OnEvent,
     watchdog: Unparker,
 ) -> Result<(Arc<Shared>, Vec<Arc<Executor>>)> {
     let Assignment { worker, placement, cores, .. } = assignment;
+    let (plan, mut past) =
+        (beginning.plan.clone(), mem::take(&mut beginning.past.tasks).into_iter());
     let workers = assignment.network.as_ref().map_or(1, |network| network.peers.len());
     ensure!(
         placement.len() == plan.tasks().len()
@@ -56,7 +69,8 @@ pub(crate) fn assemble(
             let mailbox = Mailbox::new(bell);
             agenda.mailboxes.push(mailbox.clone());
             mailboxes.push(mailbox);
-            homes.push(Home::Here { executor, desk: Desk::new(&plan, task, core(executor)) });
+            let desk = Desk::new(&plan, task, core(executor), past.next());
+            homes.push(Home::Here { executor, desk });
             parkers.push((task, parker));
         } else {
             mailboxes.push(peers[owner].clone());
@@ -65,8 +79,7 @@ pub(crate) fn assemble(
     }
 
     let post = PostOffice::new(mailboxes, peers);
-    let shared = Arc::new(Shared::new(plan, assignment, homes, post, clock, on_event, watchdog));
-    shared.set_phase(if assignment.active { Phase::Active } else { Phase::Inactive });
+    let shared = Arc::new(Shared::new(beginning, assignment, homes, post, clock, watchdog));
 
     let mut seats: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
     for (executor, (task, parker)) in (0..count).cycle().zip(parkers) {

@@ -4,7 +4,7 @@ use std::thread::available_parallelism;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Network, Peer, Plan, PositionStore, os};
+use crate::{CheckpointStore, Network, Peer, Plan, PositionStore, os};
 
 /// A worker's part in a topology.
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Assignment {
     pub network: Option<Network>,
     /// Where sources save their positions, in a cluster.
     pub positions: Option<Arc<dyn PositionStore>>,
+    /// Where checkpoints are kept, if the topology takes any. A lone worker can do with its memory.
+    pub checkpoints: Option<Arc<dyn CheckpointStore>>,
 }
 
 impl Assignment {
@@ -37,6 +39,7 @@ impl Assignment {
             active: true,
             network: directory.map(|directory| Network { directory, peers, gate: None }),
             positions: None,
+            checkpoints: None,
         }
     }
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::emit::Outbox;
-use crate::{Latency, Plan, TaskId, TaskMetrics, lock};
+use crate::{CheckpointMetrics, Counters, Latency, Plan, TaskId, TaskMetrics, lock};
 
 const ERRORS_PER_INTERVAL: u32 = 5;
 const ERROR_INTERVAL: Duration = Duration::from_secs(10);
@@ -20,6 +20,8 @@ pub(crate) struct Desk {
     errors: AtomicU64,
     /// It grows while the task does not run, so this is none either.
     lag: AtomicU64,
+    /// Those that are alive, which are counted only if a snapshot may have to wait for them.
+    handles: AtomicU64,
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,
     reports_latency: AtomicBool,
@@ -27,18 +29,32 @@ pub(crate) struct Desk {
 }
 
 impl Desk {
-    pub fn new(plan: &Plan, id: TaskId, core: Option<usize>) -> Arc<Self> {
+    pub fn new(
+        plan: &Plan,
+        id: TaskId,
+        core: Option<usize>,
+        past: Option<TaskMetrics>,
+    ) -> Arc<Self> {
         let component = &plan.component_of(id).component;
         let (component, is_spout) = (component.name.clone(), component.is_spout);
+        let metrics = match past {
+            None => TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() },
+            Some(past @ TaskMetrics { counters, .. }) => {
+                let rollbacks = counters.rollbacks + 1;
+                let counters = Counters { rollbacks, queued: 0, active: false, ..counters };
+                TaskMetrics { counters, ..past }
+            }
+        };
         Arc::new(Self {
             paused: false.into(),
             slices: 0.into(),
             in_call_ms: 0.into(),
-            errors: 0.into(),
+            errors: metrics.counters.errors.into(),
+            handles: 0.into(),
             lag: 0.into(),
             recent_errors: None.into(),
             reports_latency: false.into(),
-            metrics: TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() }.into(),
+            metrics: metrics.into(),
         })
     }
 
@@ -95,6 +111,23 @@ impl Desk {
 
     pub fn report_metric(&self, name: &str, value: serde_json::Value) {
         lock(&self.metrics).custom.insert(name.into(), value);
+    }
+
+    pub fn report_checkpoint(&self, checkpoint: CheckpointMetrics) {
+        lock(&self.metrics).checkpoint = Some(checkpoint);
+    }
+
+    pub fn add_handle(&self) {
+        self.handles.fetch_add(1, SeqCst);
+    }
+
+    /// Returns how many are left.
+    pub fn remove_handle(&self) -> u64 {
+        self.handles.fetch_sub(1, SeqCst) - 1
+    }
+
+    pub fn handles(&self) -> u64 {
+        self.handles.load(SeqCst)
     }
 
     pub fn count_error(&self) {

@@ -3,25 +3,24 @@
 mod assembly;
 mod assignment;
 mod desk;
+mod fate;
+mod life;
+mod lives;
 mod shared;
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use crossbeam_utils::sync::Parker;
+use anyhow::ensure;
 
-pub(crate) use assembly::assemble;
+pub(crate) use assembly::{Beginning, assemble};
 pub use assignment::{Assignment, Cores};
 pub(crate) use desk::Desk;
+pub(crate) use fate::Fate;
+use lives::Lives;
 pub(crate) use shared::{Clock, Distance, Milestone, Phase, Shared};
 
-use crate::link::{Link, Peers};
-use crate::{Inexact, Metrics, Peer, Plan, Result, TaskId, executor, lock};
-
-/// After the drain's deadline, what `close` and `cleanup` still get.
-const CLOSING_TIME: Duration = Duration::from_secs(2);
+use crate::{Inexact, Metrics, Peer, Plan, Result, TaskId};
 
 /// What a worker tells its owner.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,14 +43,12 @@ pub enum Event {
     Replaced,
     /// Every task here has sent its last tuple and is closed. Peers may still need the links.
     Finished,
+    /// Its tasks are closed and start again from the last checkpoint, even if they had finished.
+    RollingBack,
 }
 
 /// A running topology, or one process's part of it. Dropping it closes every task at once.
-pub struct Worker {
-    shared: Arc<Shared>,
-    peers: Peers,
-    doorbells: Vec<Arc<crate::post::Doorbell>>,
-}
+pub struct Worker(Arc<Lives>);
 
 impl Worker {
     /// Starts the assigned tasks. `on_event` is called from their threads, and must not block.
@@ -60,66 +57,44 @@ impl Worker {
         assignment: Assignment,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let watchdog = Parker::new();
-        let (shared, executors) = assemble(
-            plan,
-            &assignment,
-            Clock::Real,
-            Box::new(on_event),
-            watchdog.unparker().clone(),
-        )?;
-        let peers =
-            Peers::new(assignment.network.as_ref().map_or(Vec::new(), |it| it.peers.clone()));
-        if let Some(network) = assignment.network {
-            let mut agenda = lock(&executors[0].agenda);
-            let link = Link::start(&shared, network, &peers, &agenda.poll);
-            agenda.link = Some(link.context("cannot start the links to other workers")?);
-        }
-
-        let doorbells = executors.iter().map(|it| lock(&it.agenda).doorbell.clone()).collect();
-        let worker = Self { shared: shared.clone(), peers, doorbells };
-        executors.iter().try_for_each(|executor| executor.spawn())?;
-        let watch = move || executor::watch(&shared, &executors, &watchdog);
-        thread::Builder::new().name("watchdog".into()).spawn(watch)?;
-        Ok(worker)
+        Lives::start(plan, assignment, Fate::new(on_event)).map(Self)
     }
 
     /// Has the spouts asked for tuples.
     pub fn activate(&self) {
-        self.shared.set_phase(Phase::Active);
+        self.0.set_phase(Phase::Active);
     }
 
     /// Pauses the spouts. What is pending drains, and bolts keep running.
     pub fn deactivate(&self) {
-        self.shared.set_phase(Phase::Inactive);
+        self.0.set_phase(Phase::Inactive);
     }
 
     /// Ends the spouts' input for good, without waiting. Once all is acked, bolts finish.
     pub fn end_input(&self) {
-        self.shared.set_phase(Phase::Stopping);
+        self.0.set_phase(Phase::Stopping);
     }
 
     /// Follows peers that have moved or were replaced.
     pub fn set_peers(&self, peers: Vec<Peer>) {
-        self.peers.send_replace(peers);
-        self.doorbells[0].interrupt();
+        self.0.set_peers(peers);
     }
 
     /// The metrics of the tasks here.
     pub fn metrics(&self) -> Metrics {
-        Metrics { tasks: self.shared.desks().map(Desk::metrics).collect() }
+        self.0.current().shared.metrics()
     }
 
     /// Whether every task has finished, or the run has failed.
     pub fn is_over(&self) -> bool {
-        self.shared.wait_for(Milestone::Finished, Some(Duration::ZERO))
+        self.0.fate.is_over()
     }
 
     /// Waits for the input to end. If totals may be wrong by then, the error is an [`Inexact`].
     pub fn wait(self) -> Result<Metrics> {
-        self.shared.wait_for(Milestone::Finished, None);
-        self.shut_down();
-        self.shared.outcome()?;
+        self.0.fate.wait(Duration::MAX);
+        self.0.end();
+        self.0.fate.outcome()?;
         self.exact_metrics()
     }
 
@@ -127,41 +102,31 @@ impl Worker {
     /// If totals may be wrong by then, the error is an [`Inexact`].
     pub fn stop(self) -> Result<Metrics> {
         self.end_input();
-        let deadline = self.shared.plan.drain_timeout();
-        let has_drained = self.shared.wait_for(Milestone::Finished, Some(deadline));
-        self.shut_down();
-        self.shared.outcome()?;
+        let deadline = self.0.plan.drain_timeout();
+        let has_drained = self.0.fate.wait(deadline);
+        self.0.end();
+        self.0.fate.outcome()?;
         ensure!(has_drained, self.metrics().not_drained(deadline));
         self.exact_metrics()
     }
 
     /// Runs `close` and `cleanup` now, whatever is pending. Returns the run's error if it had one.
     pub fn close(self) -> Result<Metrics> {
-        self.shut_down();
-        self.shared.outcome().map(|()| self.metrics())
+        self.0.end();
+        self.0.fate.outcome().map(|()| self.metrics())
     }
 
     fn exact_metrics(&self) -> Result<Metrics> {
         let metrics = self.metrics();
-        match metrics.doubt().filter(|_| !self.shared.plan.replays_are_harmless()) {
+        match metrics.doubt().filter(|_| !self.0.plan.replays_are_harmless()) {
             Some(doubt) => Err(Inexact { doubt, metrics }.into()),
             None => Ok(metrics),
-        }
-    }
-
-    fn shut_down(&self) {
-        if self.shared.phase() != Phase::Gone {
-            self.shared.set_phase(Phase::Closing);
-            // A task that never returns from a call keeps its thread, and is left behind.
-            self.shared.wait_for(Milestone::Closed, Some(CLOSING_TIME));
-            self.shared.set_phase(Phase::Gone);
-            self.doorbells.iter().for_each(|doorbell| doorbell.interrupt());
         }
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.shut_down();
+        self.0.end();
     }
 }

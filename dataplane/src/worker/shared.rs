@@ -1,17 +1,17 @@
-//! What all threads of a worker share.
+//! What all threads of a worker share, until it rolls back.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::atomic::AtomicCell;
 use crossbeam_utils::sync::Unparker;
 
-use super::{Assignment, Desk, Event};
-use crate::post::PostOffice;
-use crate::{Error, Plan, PositionStore, Result, TaskId, anyhow, lock, os};
-
-pub(crate) type OnEvent = Box<dyn Fn(Event) + Send + Sync>;
+use super::assembly::Beginning;
+use super::{Assignment, Desk, Event, Fate};
+use crate::checkpoint::{Cause, Checkpoints};
+use crate::post::{Kind, PostOffice};
+use crate::{Error, Metrics, Plan, PositionStore, TaskId, lock, os};
 
 pub(crate) enum Clock {
     Real,
@@ -38,6 +38,12 @@ pub(crate) enum Phase {
     Gone,
 }
 
+impl Phase {
+    pub fn then(self, wanted: Self) -> Self {
+        if self < Self::Stopping || self < wanted { wanted } else { self }
+    }
+}
+
 /// What every task here has to reach before the worker has.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Milestone {
@@ -58,25 +64,21 @@ pub(crate) enum Distance {
     OtherWorker,
 }
 
-struct Progress {
-    /// The tasks that have yet to reach each milestone.
-    behind: [usize; 3],
-    failure: Option<String>,
-}
-
 pub(crate) struct Shared {
     pub plan: Arc<Plan>,
     pub worker: usize,
     pub post: PostOffice,
     pub clock: Clock,
     pub positions: Option<Arc<dyn PositionStore>>,
+    pub checkpoints: Option<Checkpoints>,
+    pub fate: Arc<Fate>,
     /// The cores that the process had before any thread was pinned.
     pub affinity: os::Affinity,
     homes: Vec<Home>,
     phase: AtomicCell<Phase>,
-    progress: Mutex<Progress>,
-    progressed: Condvar,
-    on_event: OnEvent,
+    /// The tasks that have yet to reach each milestone.
+    behind: Mutex<[usize; 3]>,
+    has_closed: Condvar,
     has_final_output: AtomicBool,
     watchdog: Unparker,
     watchdog_dozes: AtomicBool,
@@ -84,17 +86,17 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(
-        plan: Arc<Plan>,
+        Beginning { plan, fate, phase, checkpoints, .. }: Beginning,
         assignment: &Assignment,
         homes: Vec<Home>,
         post: PostOffice,
         clock: Clock,
-        on_event: OnEvent,
         watchdog: Unparker,
     ) -> Self {
         let tasks = homes.iter().filter(|home| matches!(home, Home::Here { .. })).count();
         if tasks == 0 {
-            [Event::Ready, Event::Finished].into_iter().for_each(&on_event);
+            fate.tell(Event::Ready);
+            fate.finish();
         }
         Self {
             plan,
@@ -104,10 +106,11 @@ impl Shared {
             positions: assignment.positions.clone(),
             affinity: os::affinity(),
             homes,
-            phase: Phase::Inactive.into(),
-            progress: Progress { behind: [tasks; 3], failure: None }.into(),
-            progressed: Condvar::new(),
-            on_event,
+            phase: phase.into(),
+            behind: [tasks; 3].into(),
+            has_closed: Condvar::new(),
+            checkpoints,
+            fate,
             has_final_output: false.into(),
             watchdog,
             watchdog_dozes: false.into(),
@@ -141,12 +144,12 @@ impl Shared {
         desk
     }
 
-    fn local_tasks(&self) -> impl Iterator<Item = TaskId> {
+    pub fn local_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.plan.tasks().filter(|&task| self.is_local(task))
     }
 
-    pub fn desks(&self) -> impl Iterator<Item = &Desk> {
-        self.local_tasks().map(|task| self.desk(task).as_ref())
+    pub fn metrics(&self) -> Metrics {
+        Metrics { tasks: self.local_tasks().map(|task| self.desk(task).metrics()).collect() }
     }
 
     pub fn phase(&self) -> Phase {
@@ -154,7 +157,7 @@ impl Shared {
     }
 
     pub fn set_phase(&self, phase: Phase) {
-        let change = |now| (now < Phase::Stopping || now < phase).then_some(phase);
+        let change = |now: Phase| (now.then(phase) == phase).then_some(phase);
         if self.phase.fetch_update(change).is_ok() {
             self.local_tasks().for_each(|task| self.post.bell(task).ring());
             self.watchdog.unpark();
@@ -162,31 +165,24 @@ impl Shared {
     }
 
     pub fn reach(&self, milestone: Milestone) {
-        let mut progress = lock(&self.progress);
-        progress.behind[milestone as usize] -= 1;
-        if progress.behind[milestone as usize] == 0 {
-            self.progressed.notify_all();
-            match milestone {
-                Milestone::Ready => self.tell(Event::Ready),
-                Milestone::Finished if progress.failure.is_none() => self.tell(Event::Finished),
-                _ => {}
-            }
+        let mut behind = lock(&self.behind);
+        behind[milestone as usize] -= 1;
+        match milestone {
+            _ if behind[milestone as usize] > 0 => {}
+            Milestone::Ready => self.tell(Event::Ready),
+            Milestone::Finished if self.is_doomed() => {}
+            Milestone::Finished => self.fate.finish(),
+            Milestone::Closed => self.has_closed.notify_all(),
         }
     }
 
-    /// Returns false on a timeout. A failure ends any wait but that for the tasks to close.
-    pub fn wait_for(&self, milestone: Milestone, timeout: Option<Duration>) -> bool {
-        let is_ahead = |progress: &mut Progress| {
-            progress.behind[milestone as usize] > 0
-                && (progress.failure.is_none() || milestone == Milestone::Closed)
-        };
-        let timeout = timeout.unwrap_or(Duration::MAX);
-        let waited = self.progressed.wait_timeout_while(lock(&self.progress), timeout, is_ahead);
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    pub fn wait_until_closed(&self, timeout: Duration) {
+        let is_open = |behind: &mut [usize; 3]| behind[Milestone::Closed as usize] > 0;
+        drop(self.has_closed.wait_timeout_while(lock(&self.behind), timeout, is_open));
     }
 
     pub fn tell(&self, event: Event) {
-        (self.on_event)(event);
+        self.fate.tell(event);
     }
 
     pub fn report_error(&self, task: TaskId, error: &str) {
@@ -202,18 +198,34 @@ impl Shared {
         self.fail(error.context(format!("`{}`", self.plan.component_of(task).component.name)));
     }
 
-    /// Fails the run. The first error is the one that counts.
+    /// Fails the run, unless it rolls back: an error that outlasts that will come again.
     pub fn fail(&self, error: Error) {
-        let mut progress = lock(&self.progress);
-        if progress.failure.is_none() {
-            let failure = progress.failure.insert(format!("{error:#}"));
-            self.tell(Event::Fatal(failure.clone()));
-            self.progressed.notify_all();
+        if !self.is_doomed() {
+            self.fate.fail(error);
         }
     }
 
-    pub fn outcome(&self) -> Result {
-        lock(&self.progress).failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
+    #[inline]
+    pub fn is_doomed(&self) -> bool {
+        self.checkpoints.as_ref().is_some_and(Checkpoints::is_doomed)
+    }
+
+    /// Ends this life, if the topology takes checkpoints.
+    pub fn roll_back(&self, cause: Cause) {
+        if let Some(checkpoints) =
+            self.checkpoints.as_ref().filter(|_| self.phase() < Phase::Closing)
+        {
+            checkpoints.doom(cause);
+        }
+    }
+
+    /// Rolls back for an error that no record can be blamed for. The first spout hears of it, since
+    /// only a spout knows whether the input is finite, so that trying for ever makes no sense.
+    pub fn roll_back_for(&self, task: TaskId, error: &str) {
+        self.report_error(task, error);
+        let error = format!("`{}`: {error}", self.plan.component_of(task).component.name);
+        self.post.notify(Kind::RollBack, task, self.plan.first_spout(), error.as_bytes());
+        self.roll_back(Cause::Error(error));
     }
 
     /// Output of `finish` has left a task here, or arrived from another worker.

@@ -1,0 +1,108 @@
+//! Starts checkpoints, one at a time, and commits each once all its parts are written.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Context;
+
+use super::{Checkpoint, Checkpoints, Manifest, Part, SavedComponent, Standing};
+use crate::post::Kind;
+use crate::worker::Shared;
+use crate::{CheckpointMetrics, Result, TaskId, tuple};
+
+pub(super) struct Coordinator<'a> {
+    shared: &'a Shared,
+    checkpoints: &'a Checkpoints,
+    /// The checkpoint that began last, and when.
+    id: u64,
+    began: Instant,
+    /// `None` while one is under way, and after the last.
+    next: Option<Instant>,
+    parts: BTreeMap<TaskId, Part>,
+    /// The spouts that have never said that they rest.
+    restless: BTreeSet<TaskId>,
+    is_hurried: bool,
+    /// What the store has.
+    committed: Vec<SavedComponent>,
+}
+
+impl<'a> Coordinator<'a> {
+    pub fn new(shared: &'a Shared, checkpoints: &'a Checkpoints) -> Self {
+        let (plan, began) = (&shared.plan, Instant::now());
+        Self {
+            shared,
+            checkpoints,
+            id: checkpoints.restored_id(),
+            began,
+            next: Some(began + plan.tuning.checkpoint_interval),
+            parts: BTreeMap::new(),
+            restless: plan.spout_tasks().collect(),
+            is_hurried: false,
+            committed: Vec::new(),
+        }
+    }
+
+    /// Returns the time until the next is due, if it has not come.
+    pub fn begin_if_due(&mut self) -> Option<Duration> {
+        let left = self.next?.checked_duration_since(Instant::now()).filter(|_| !self.is_hurried);
+        if left.is_none() {
+            (self.id, self.began) = (self.id + 1, Instant::now());
+            (self.next, self.is_hurried) = (None, false);
+            self.tell_all(Kind::Due, false);
+        }
+        left
+    }
+
+    pub fn note_resting(&mut self, spout: TaskId) {
+        self.restless.remove(&spout);
+        self.is_hurried = self.restless.is_empty();
+    }
+
+    pub fn note_saved(&mut self, task: TaskId, part: Part) -> Result {
+        let plan = &self.shared.plan;
+        self.parts.insert(task, part);
+        if self.parts.len() < plan.tasks().len() {
+            return Ok(());
+        }
+        let is_last = plan.spout_tasks().all(|it| self.parts[&it].standing != Standing::Running);
+        let mut parts = std::mem::take(&mut self.parts).into_values();
+        let components = plan.components.iter().map(|planned| SavedComponent {
+            name: planned.component.name.clone(),
+            parts: parts.by_ref().take(planned.tasks.len()).collect(),
+        });
+        self.commit(Manifest { id: self.id, components: components.collect() })
+            .context("cannot commit a checkpoint")?;
+        self.tell_all(Kind::Committed, is_last);
+
+        // However large the state, at most half of the time goes to writing it.
+        let period = plan.tuning.checkpoint_interval.max(2 * self.began.elapsed());
+        self.next = (!is_last).then(|| self.began + period);
+        Ok(())
+    }
+
+    fn commit(&mut self, manifest: Manifest) -> Result {
+        // So an idle topology leaves its store alone.
+        if manifest.components != self.committed {
+            self.checkpoints.store.commit(Checkpoint {
+                id: self.id,
+                manifest: manifest.to_bytes(),
+                objects: manifest.blobs().filter_map(|blob| blob.object.clone()).collect(),
+                is_resumable: !manifest.parts().any(|part| part.is_one_off),
+            })?;
+        }
+        self.shared.desk(self.shared.plan.first_spout()).report_checkpoint(CheckpointMetrics {
+            id: self.id,
+            bytes: manifest.blobs().map(|blob| blob.length).sum(),
+            took: self.began.elapsed(),
+            committed: SystemTime::now(),
+        });
+        self.committed = manifest.components;
+        Ok(())
+    }
+
+    fn tell_all(&self, kind: Kind, is_last: bool) {
+        let (plan, body) = (&self.shared.plan, tuple::encode::<(u64, bool)>((self.id, is_last)));
+        plan.tasks()
+            .for_each(|task| self.shared.post.notify(kind, plan.first_spout(), task, &body));
+    }
+}

@@ -1,0 +1,287 @@
+//! A map whose snapshot takes no time: its shards are frozen and handed to the scribe, and each is
+//! copied only if it is written to before the scribe is through with it.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::entries;
+use crate::checkpoint::Contents;
+use crate::tuple::{KeyBuffer, ShortKey};
+use crate::{Emit, KeyWriter, Tuple};
+
+/// Bounds the work of one copy, and of one table's growth.
+const SHARDS: usize = 64;
+
+/// A map that is kept in checkpoints, and is read and written with borrowed keys.
+///
+/// Its keys must be those by which the bolt's input is grouped.
+pub struct KeyedState<K, V> {
+    shards: Box<[Shard<V>; SHARDS]>,
+    hasher: RandomState,
+    buffer: RefCell<KeyBuffer<K>>,
+}
+
+type Table<V> = HashTable<(Bytes<Box<[u8]>>, V)>;
+
+struct Shard<V> {
+    /// Empty while it is frozen.
+    live: Table<V>,
+    frozen: Option<Arc<Table<V>>>,
+}
+
+/// A key's bytes.
+#[derive(Clone, Copy)]
+enum Bytes<L> {
+    Short(ShortKey),
+    Long(L),
+}
+
+impl<K: Tuple, V: Clone> KeyedState<K, V> {
+    /// An empty map.
+    pub fn new() -> Self {
+        let shard = |_| Shard { live: Table::new(), frozen: None };
+        let (shards, hasher) = (Box::new(std::array::from_fn(shard)), RandomState::default());
+        Self { shards, hasher, buffer: RefCell::default() }
+    }
+
+    /// The key's value, which starts as `V::default()`.
+    #[inline(always)]
+    pub fn of(&mut self, key: impl Emit<K>) -> &mut V
+    where
+        V: Default,
+    {
+        self.get_or_insert_with(key, V::default)
+    }
+
+    /// The key's value, which `make` makes if there is none.
+    #[inline(always)]
+    pub fn get_or_insert_with(&mut self, key: impl Emit<K>, make: impl FnOnce() -> V) -> &mut V {
+        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let hash = key.hash(&self.hasher);
+        match self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)) {
+            Ok(found) => &mut found.into_mut().1,
+            Err(absent) => add(absent.into_table(), &self.hasher, key, make()),
+        }
+    }
+
+    /// The key's value, if it has one.
+    pub fn get(&self, key: impl Emit<K>) -> Option<&V> {
+        let mut buffer = self.buffer.borrow_mut();
+        let key = Bytes::of(buffer.bytes(&key));
+        let hash = key.hash(&self.hasher);
+        self.shards[shard(hash)].read().find(hash, |it| it.0.is(key)).map(|it| &it.1)
+    }
+
+    /// The key's value, if it has one.
+    pub fn get_mut(&mut self, key: impl Emit<K>) -> Option<&mut V> {
+        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let hash = key.hash(&self.hasher);
+        self.shards[shard(hash)].write().find_mut(hash, |it| it.0.is(key)).map(|it| &mut it.1)
+    }
+
+    /// Sets the key's value.
+    pub fn insert(&mut self, key: impl Emit<K>, value: V) {
+        let mut value = Some(value);
+        let place = self.get_or_insert_with(key, || value.take().expect("it is made once"));
+        value.into_iter().for_each(|value| *place = value);
+    }
+
+    /// Takes the key's value out.
+    pub fn remove(&mut self, key: impl Emit<K>) -> Option<V> {
+        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let hash = key.hash(&self.hasher);
+        let found = self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)).ok()?;
+        Some(found.remove().0.1)
+    }
+
+    /// How many keys it has.
+    pub fn len(&self) -> usize {
+        self.shards.iter().map(|shard| shard.read().len()).sum()
+    }
+
+    /// Whether it has no keys.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// A copy of each key with its value, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
+        let entries = self.shards.iter().flat_map(Shard::read);
+        entries.map(|(key, value)| (key.with_view::<K, _>(|_, key| K::owned(key)), value))
+    }
+
+    /// Visits every key, and keeps those for which `keep` is true.
+    pub fn retain(&mut self, mut keep: impl FnMut(K::Ref<'_>, &mut V) -> bool) {
+        for shard in self.shards.iter_mut() {
+            shard.write().retain(|(key, value)| key.with_view::<K, _>(|_, key| keep(key, value)));
+        }
+    }
+
+    /// Takes everything out. What it returns does not borrow the map.
+    pub fn drain(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
+        let tables: Vec<_> = self.shards.iter_mut().map(|shard| mem::take(shard.write())).collect();
+        let entries = tables.into_iter().flatten();
+        entries.map(|(key, value)| (key.with_view::<K, _>(|_, key| K::owned(key)), value))
+    }
+}
+
+impl<K: Tuple, V: Tuple + Clone + Sync> KeyedState<K, V> {
+    /// The snapshot of the task with this index.
+    pub(super) fn freeze(&mut self, index: usize, tasks: usize) -> Contents {
+        let is_unchanged = self.shards.iter().all(|shard| shard.frozen.is_some());
+        let tables: Vec<_> = self.shards.iter_mut().map(Shard::freeze).collect();
+        let encode = move || {
+            let mut writer = entries::Writer::default();
+            for table in tables {
+                for (key, value) in table.iter() {
+                    key.with_view::<K, _>(|bytes, key| {
+                        ensure!(
+                            tasks == 1 || KeyWriter.of(key).task(tasks) == index,
+                            "it has the key {key:?}, which is another task's; group the bolt's \
+                             input by the state's key"
+                        );
+                        writer.add(bytes, value)
+                    })?;
+                }
+            }
+            Ok(writer.bytes)
+        };
+        Contents { is_unchanged, encode: Box::new(encode) }
+    }
+}
+
+impl<K: Tuple, V: Clone> Default for KeyedState<K, V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A table itself uses a hash's lowest bits and its highest.
+#[inline]
+fn shard(hash: u64) -> usize {
+    (hash >> 40) as usize % SHARDS
+}
+
+#[inline(never)]
+fn add<'a, V>(
+    table: &'a mut Table<V>,
+    hasher: &RandomState,
+    key: Bytes<&[u8]>,
+    value: V,
+) -> &'a mut V {
+    let owned = match key {
+        Bytes::Short(short) => Bytes::Short(short),
+        Bytes::Long(bytes) => Bytes::Long(bytes.into()),
+    };
+    &mut table.insert_unique(key.hash(hasher), (owned, value), |it| it.0.hash(hasher)).into_mut().1
+}
+
+impl<V: Clone> Shard<V> {
+    fn read(&self) -> &Table<V> {
+        self.frozen.as_deref().unwrap_or(&self.live)
+    }
+
+    #[inline(always)]
+    fn write(&mut self) -> &mut Table<V> {
+        if self.frozen.is_some() {
+            self.thaw();
+        }
+        &mut self.live
+    }
+
+    #[cold]
+    fn thaw(&mut self) {
+        self.live = self.frozen.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+    }
+
+    fn freeze(&mut self) -> Arc<Table<V>> {
+        self.frozen.get_or_insert_with(|| Arc::new(mem::take(&mut self.live))).clone()
+    }
+}
+
+impl<'a> Bytes<&'a [u8]> {
+    #[inline(always)]
+    fn of(bytes: &'a [u8]) -> Self {
+        ShortKey::of(bytes).map_or(Self::Long(bytes), Self::Short)
+    }
+}
+
+impl<L: AsRef<[u8]>> Bytes<L> {
+    #[inline(always)]
+    fn hash(&self, hasher: &RandomState) -> u64 {
+        match self {
+            Self::Short(short) => hasher.hash_one(short),
+            Self::Long(bytes) => hasher.hash_one(bytes.as_ref()),
+        }
+    }
+
+    #[inline(always)]
+    fn is(&self, other: Bytes<&[u8]>) -> bool {
+        match (self, other) {
+            (Self::Short(own), Bytes::Short(other)) => *own == other,
+            (Self::Long(own), Bytes::Long(other)) => own.as_ref() == other,
+            _ => false,
+        }
+    }
+
+    fn with_view<K: Tuple, R>(&self, work: impl FnOnce(&[u8], K::Ref<'_>) -> R) -> R {
+        let mut room = Default::default();
+        let bytes = match self {
+            Self::Short(short) => short.bytes(&mut room),
+            Self::Long(bytes) => bytes.as_ref(),
+        };
+        // SAFETY: a map's keys are the bytes that its `KeyBuffer<K>` gave.
+        work(bytes, unsafe { K::read(bytes) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::tuple::decode;
+
+    proptest! {
+        #[test]
+        fn it_is_a_map_whose_snapshots_no_later_change_reaches(
+            steps in prop::collection::vec((0..6, "[ab]{0,2}|[ab]a{2,14}"), 0..200),
+        ) {
+            let (mut state, mut model) = (KeyedState::<String, u64>::new(), BTreeMap::new());
+            let mut snapshots = Vec::new();
+            for (step, key) in steps {
+                prop_assert_eq!(state.get(&key), model.get(&key));
+                match step {
+                    0 => snapshots.push((state.freeze(0, 1), model.clone())),
+                    1 => prop_assert_eq!(state.remove(&key), model.remove(&key)),
+                    2 => {
+                        state.insert(&key, 7);
+                        model.insert(key, 7);
+                    }
+                    _ => {
+                        *state.of(&key) += 1;
+                        *model.entry(key).or_default() += 1;
+                    }
+                }
+            }
+            prop_assert_eq!(BTreeMap::from_iter(state.drain()), model);
+            for (contents, then) in snapshots {
+                let mut saved = BTreeMap::new();
+                entries::read(&(contents.encode)().unwrap(), |key, value| {
+                    saved.insert(decode::<String>(key)?.to_owned(), decode::<u64>(value)?);
+                    Ok(())
+                })
+                .unwrap();
+                prop_assert_eq!(saved, then);
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A worker's threads and sockets, from its start or a rollback to the next rollback or its end.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Context;
+use crossbeam_utils::sync::Parker;
+
+use super::assembly::{Beginning, assemble};
+use super::{Clock, Phase, Shared};
+use crate::executor::{self, Executor};
+use crate::link::{Link, Peers};
+use crate::post::Doorbell;
+use crate::{Assignment, Peer, Result, lock};
+
+/// After the drain's deadline, what `close` and `cleanup` still get.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+pub(super) struct Life {
+    pub shared: Arc<Shared>,
+    peers: Peers,
+    doorbells: Vec<Arc<Doorbell>>,
+    /// The one that runs the sockets.
+    first_executor: Arc<Executor>,
+}
+
+impl Life {
+    pub fn start(assignment: &Assignment, beginning: Beginning) -> Result<Self> {
+        let watchdog = Parker::new();
+        let (shared, executors) =
+            assemble(assignment, beginning, Clock::Real, watchdog.unparker().clone())?;
+        let peers =
+            Peers::new(assignment.network.as_ref().map_or(Vec::new(), |it| it.peers.clone()));
+        if let Some(network) = assignment.network.clone() {
+            let mut agenda = lock(&executors[0].agenda);
+            let link = Link::start(&shared, network, &peers, &agenda.poll);
+            agenda.link = Some(link.context("cannot start the links to other workers")?);
+        }
+
+        let doorbells = executors.iter().map(|it| lock(&it.agenda).doorbell.clone()).collect();
+        let first_executor = executors[0].clone();
+        let life = Self { shared: shared.clone(), peers, doorbells, first_executor };
+        executors.iter().try_for_each(|executor| executor.spawn())?;
+        let watch = move || executor::watch(&shared, &executors, &watchdog);
+        thread::Builder::new().name("watchdog".into()).spawn(watch)?;
+        Ok(life)
+    }
+
+    pub fn set_peers(&self, peers: Vec<Peer>) {
+        self.peers.send_replace(peers);
+        self.doorbells[0].interrupt();
+    }
+
+    pub fn end(&self) {
+        if self.shared.phase() != Phase::Gone {
+            self.shared.set_phase(Phase::Closing);
+            // A task that never returns from a call keeps its thread, and is left behind.
+            self.shared.wait_until_closed(CLOSING_TIME);
+            self.shared.set_phase(Phase::Gone);
+            self.doorbells.iter().for_each(|doorbell| doorbell.interrupt());
+        }
+    }
+
+    /// Frees the worker's address for the next life, which a task that is left behind would not.
+    pub fn close_links(&self) {
+        drop(lock(&self.first_executor.agenda).link.take());
+    }
+}
+
+impl Drop for Life {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
