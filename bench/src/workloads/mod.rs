@@ -1,5 +1,6 @@
 //! The stock workloads. In each, the sinks keep a digest of what they get, which verifies the run.
 
+mod combined;
 mod payloads;
 mod words;
 mod yahoo;
@@ -35,6 +36,8 @@ pub enum Workload {
     Sleep,
     /// Lines cycled from memory, split, grouped by word and counted
     Wordcount,
+    /// The same by the stock splitter and counter, which combines before the grouping
+    WordcountCombined,
     /// Numbers with Zipf's distribution, grouped and counted
     Zipf,
     /// The Yahoo streaming benchmark from memory: parse JSON, filter, project, look up, count
@@ -61,6 +64,7 @@ pub fn build(workload: Workload, args: &Args, load: &mut LoadTest) -> Result<Top
         Workload::Tasks => payloads::all_to_all(&mut bench),
         Workload::Sleep => payloads::sleep(&mut bench),
         Workload::Wordcount => words::wordcount(&mut bench)?,
+        Workload::WordcountCombined => combined::wordcount(&mut bench)?,
         Workload::Zipf => zipf::count(&mut bench)?,
         Workload::Yahoo => yahoo::campaigns(&mut bench)?,
     }

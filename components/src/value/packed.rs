@@ -38,6 +38,15 @@ impl<'a> Packed<'a> {
     pub fn bytes(self) -> &'a [u8] {
         self.0
     }
+
+    /// The text, if there is one and nothing else.
+    #[inline]
+    pub fn only_text(mut self) -> Option<&'a str> {
+        let (tag, body) = take(&mut self.0)?;
+        let is_text = matches!(tag, SHORT_TEXT.. | TEXT) && self.0.is_empty();
+        // SAFETY: the type vouches for its texts.
+        is_text.then(|| unsafe { str::from_utf8_unchecked(body) })
+    }
 }
 
 impl<'a> Iterator for Packed<'a> {

@@ -192,6 +192,16 @@ impl<'a> ValuesRef<'a> {
         self.get(index).ok_or_else(move || anyhow!("{self} has no field number {}", index + 1))
     }
 
+    /// Whatever its form, so that equal keys have equal bytes.
+    #[inline(always)]
+    fn only_text(self) -> Option<&'a str> {
+        match self.0 {
+            Form::Text(text) | Form::Slice(&[Value::Text(text)]) => Some(text),
+            Form::Slice(_) => None,
+            Form::Packed(values) => values.only_text(),
+        }
+    }
+
     /// Lends the packed bytes.
     pub(super) fn with_packed<R>(self, work: impl FnOnce(&[u8]) -> R) -> R {
         Values::with_spare(|spare| {
@@ -250,7 +260,7 @@ impl Tuple for Values {
 
     #[inline(always)]
     fn write(view: ValuesRef, bytes: &mut Vec<u8>, arena: &mut Arena) {
-        if let Form::Text(text) | Form::Slice(&[Value::Text(text)]) = view.0 {
+        if let Some(text) = view.only_text() {
             return String::write(text, bytes, arena);
         }
         bytes.push(PACKED);
@@ -259,7 +269,7 @@ impl Tuple for Values {
 
     #[inline(always)]
     fn bare<'a>(view: Self::Ref<'a>) -> Option<&'a [u8]> {
-        if let Form::Text(text) = view.0 { Some(text.as_bytes()) } else { None }
+        view.only_text().map(str::as_bytes)
     }
 
     #[inline]
