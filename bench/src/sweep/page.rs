@@ -42,7 +42,7 @@ fn against_rate(sweep: &Sweep) -> Chart {
     Chart {
         title: "Latency against throughput",
         x_name: "records acked a second",
-        x: Axis::Log(short),
+        x: Axis::Linear(short),
         y: Axis::Log(time),
         lines: vec![
             line("p50", "first", &|step| step.report.latency.p50_us),
