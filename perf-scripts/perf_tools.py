@@ -68,7 +68,12 @@ def record(command: list[str]) -> bytes:
     """Samples a command and all that it starts, and returns the folded stacks."""
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "perf.data")
-        sampling = ["--freq=499", "--call-graph=dwarf,16384", "--no-buildid-cache"]
+        sampling = [
+            "--event=cpu-clock",
+            "--freq=499",
+            "--call-graph=dwarf,16384",
+            "--no-buildid-cache",
+        ]
         output = run("perf", "record", *sampling, "--output", data, "--", *command)
         sys.stdout.buffer.write(output)
         samples = run("perf", "script", "--input", data)
@@ -76,5 +81,5 @@ def record(command: list[str]) -> bytes:
 
 
 def draw(stacks: bytes, title: str, file: Path) -> None:
-    file.write_bytes(run("inferno-flamegraph", f"--title={title}", feed=stacks))
+    file.write_bytes(run("inferno-flamegraph", f"--title={title}", "--countname=ns", feed=stacks))
     print(f"The flamegraph is in {file}; open it in a browser.", file=sys.stderr)
