@@ -23,7 +23,7 @@ public final class Options {
     long rate;
 
     @Option(names = "--warm-up", paramLabel = "SECS")
-    int warmUp = 8;
+    int warmUp = 10;
 
     @Option(names = "--for", paramLabel = "SECS")
     int seconds = 3;
@@ -64,9 +64,11 @@ public final class Options {
     /** The engine's settings: those for latency at a given rate, or else those for throughput. */
     public Map<String, String> settings() throws IOException {
         var properties = new Properties();
-        for (String name : new String[] {"common", rate > 0 ? "latency" : "throughput"}) {
+        var layers =
+                rate > 0 ? List.of("common", "latency") : List.of("common", "throughput", workload);
+        for (String name : layers) {
             try (var file = Options.class.getResourceAsStream("/" + name + ".properties")) {
-                properties.load(file);
+                if (file != null) properties.load(file);
             }
         }
         var settings = new HashMap<String, String>();
