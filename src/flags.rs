@@ -1,10 +1,12 @@
 //! A job's command line: Squall's run flags, and beside them the job's own arguments.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Arg, Args, Command, FromArgMatches};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::Value;
 use squall_profiler::SvgFile;
 
@@ -33,6 +35,14 @@ pub struct RunFlags {
     #[arg(id = "squall-set", short = 'c', value_name = "KEY=VALUE", value_parser = Settings::parse_pair)]
     settings: Vec<(String, Value)>,
 
+    /// Delete the checkpoints of an interrupted run, and start over
+    #[arg(id = "squall-fresh", long = "fresh")]
+    fresh: bool,
+
+    /// Resume from the checkpoints there are, and fail if there are none
+    #[arg(id = "squall-resume", long = "resume", conflicts_with = "squall-fresh")]
+    resume: bool,
+
     /// Check the topology and print it, without running
     #[arg(id = "squall-dry-run", long = "dry-run")]
     pub dry_run: bool,
@@ -40,6 +50,10 @@ pub struct RunFlags {
     /// Write a flamegraph of where the run's time went
     #[arg(id = "squall-flamegraph", long = "flamegraph", value_name = "FILE.svg")]
     pub flamegraph: Option<SvgFile>,
+
+    /// What the command line says about the job itself, as against how it is run.
+    #[arg(skip)]
+    pub identity: String,
 }
 
 impl RunFlags {
@@ -54,8 +68,12 @@ impl RunFlags {
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
         }
         let flags = Self::augment_args(Command::new("job"));
-        let matches = own.args(flags.get_arguments()).try_get_matches_from(arguments)?;
-        Ok((Self::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
+        let matches = own.clone().args(flags.get_arguments()).try_get_matches_from(arguments)?;
+        let flags = Self::from_arg_matches(&matches)?;
+        let settings = flags.settings.iter().filter(|(key, _)| !key.starts_with("topology."));
+        let settings = BTreeMap::from_iter(settings.map(|(key, value)| (key, value.to_string())));
+        let identity = format!("{} {settings:?}", given(&own, &matches));
+        Ok((Self { identity, ..flags }, A::from_arg_matches(&matches)?))
     }
 
     pub fn apply(&self, topology: &mut Topology) {
@@ -67,7 +85,23 @@ impl RunFlags {
                 topology.set(key, count);
             }
         }
+        for (is_given, start) in [(self.fresh, "fresh"), (self.resume, "resume")] {
+            if is_given {
+                topology.set(keys::STATE_START, start);
+            }
+        }
     }
+}
+
+/// The values that were given for a command's arguments, whatever their order and spelling.
+fn given(command: &Command, matches: &ArgMatches) -> String {
+    let ids = command.get_arguments().map(|argument| argument.get_id().as_str());
+    let ids = ids.filter(|id| matches.value_source(id) > Some(ValueSource::DefaultValue));
+    let values = ids.map(|id| (id, Vec::from_iter(matches.get_raw(id).into_iter().flatten())));
+    let inner = matches
+        .subcommand()
+        .and_then(|(name, matches)| Some((name, given(command.find_subcommand(name)?, matches))));
+    format!("{:?} {inner:?}", BTreeMap::from_iter(values))
 }
 
 fn clash(own: &Command) -> Option<String> {

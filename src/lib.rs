@@ -40,6 +40,7 @@ mod yaml;
 pub use clap;
 pub use squall_components::*;
 pub use squall_dataplane::*;
+pub use squall_store::{DurableStore, Location};
 
 pub use job::{drive, main, subcommand};
 pub use load::{LoadReport, LoadTest, Machine, Percentiles, load_test};

@@ -51,7 +51,7 @@ pub use checkpoint::{Checkpoint, CheckpointStore, MemoryStore};
 pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Targets};
 pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{CheckpointMetrics, Counters, Inexact, Latency, Metrics, TaskMetrics};
-pub use settings::{Backoff, Settings, keys};
+pub use settings::{Backoff, Settings, Start, keys};
 pub use state::{KeyedState, State};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,

@@ -35,6 +35,23 @@ pub mod keys {
     pub const CHECKPOINT_INTERVAL: &str = "topology.state.checkpoint.interval.ms";
     pub const HOLD_TIMEOUT: &str = "topology.state.hold.timeout.secs";
     pub const STATE_DISCARD: &str = "topology.state.discard";
+    pub const STATE_STORE: &str = "topology.state.store";
+    pub const STATE_START: &str = "topology.state.start";
+}
+
+/// What a local run does with the checkpoints of an earlier one: [`keys::STATE_START`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    /// Resumes an interrupted run of the same job.
+    #[default]
+    Auto,
+    /// Deletes them.
+    Fresh,
+    /// Resumes them even if the job's arguments have changed, and fails if there are none.
+    Resume,
+    /// Leaves them alone, and deletes its own at the end.
+    Scratch,
 }
 
 /// Settings by key.
@@ -138,6 +155,8 @@ impl Tuning {
             hold_timeout: read.seconds(HOLD_TIMEOUT)?.unwrap_or(Duration::from_secs(20)),
             discarded: read.get(STATE_DISCARD)?.unwrap_or_default(),
         };
+        read.get::<String>(STATE_STORE)?;
+        read.get::<Start>(STATE_START)?;
         read.refuse_typos()?;
         Ok(tuning)
     }

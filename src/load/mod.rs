@@ -87,6 +87,7 @@ impl LoadTest {
             has_timeline: flags.timeline,
         };
         topology.set(LoadPlan::KEY, serde_json::to_value(plan)?);
+        topology.set(keys::STATE_START, "scratch");
         if flags.no_ack {
             topology.set(keys::ACKERS, 0);
         }

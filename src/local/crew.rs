@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::protocol::{self, Order, Report};
 use super::{Launch, Notice};
-use crate::{Backoff, Context, Metrics, Plan, Result, Settings, ensure};
+use crate::{Backoff, Context, Location, Metrics, Plan, Result, ensure};
 
 const RESTART: Backoff =
     Backoff { first: Duration::from_millis(10), most: Duration::from_millis(250) };
@@ -37,7 +37,7 @@ pub struct Crew {
 struct Roster {
     state: Mutex<State>,
     changed: Condvar,
-    settings: Settings,
+    start: Order,
     notices: Sender<Notice>,
 }
 
@@ -61,7 +61,7 @@ struct Member {
 }
 
 impl Crew {
-    pub fn start(plan: &Plan, notices: Sender<Notice>) -> Result<Self> {
+    pub fn start(plan: &Plan, store: Option<&Location>, notices: Sender<Notice>) -> Result<Self> {
         // A socket's path holds about 100 bytes, which a user's own TMPDIR may exceed.
         let mut directory = tempfile::Builder::new();
         directory
@@ -72,8 +72,9 @@ impl Crew {
 
         let members = (0..plan.workers()).map(|_| Member::default()).collect();
         let state = Mutex::new(State { members, ..State::default() });
-        let settings = plan.description().settings;
-        let roster = Arc::new(Roster { state, changed: Condvar::new(), settings, notices });
+        let (settings, store) = (plan.description().settings, store.map(Location::to_string));
+        let start = Order::Start { settings, store };
+        let roster = Arc::new(Roster { state, changed: Condvar::new(), start, notices });
 
         let executable = std::env::current_exe()?;
         for worker in 0..plan.workers() {
@@ -124,7 +125,8 @@ impl Crew {
         self.roster.lock().members.iter().filter_map(|member| member.process).collect()
     }
 
-    pub fn has_lost_a_worker(&self) -> bool {
+    /// Ends the workers. Returns whether one was lost on the way.
+    pub fn close(self) -> bool {
         self.roster.lock().has_lost_a_worker
     }
 
@@ -202,7 +204,7 @@ impl Roster {
                 (_, None) => {}
                 (Report::Hello { .. }, Some(member)) => {
                     member.stream = Some(stream.clone());
-                    member.order(&Order::Start(self.settings.clone()));
+                    member.order(&self.start);
                     let missed = [(has_input_ended, Order::EndInput), (is_closing, Order::Close)];
                     for (_, order) in missed.iter().filter(|(is_missed, _)| *is_missed) {
                         member.order(order);
@@ -216,6 +218,7 @@ impl Roster {
                     (member.profile, member.owes_profile) = (Some(profile), false);
                     self.changed.notify_all();
                 }
+                (Report::RollingBack, Some(member)) => member.has_finished = false,
                 (Report::Finished, Some(member)) => {
                     member.has_finished = true;
                     if state.members.iter().all(|member| member.has_finished) {

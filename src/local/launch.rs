@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::thread;
 
@@ -13,7 +14,7 @@ use squall_profiler::Profiler;
 
 use super::Notice;
 use super::protocol::{self, Order, Report};
-use crate::{Assignment, Context, Result, Topology, Worker, bail, os};
+use crate::{Assignment, Context, DurableStore, Result, Topology, Worker, bail, os};
 
 const FLAG: &str = "--squall-local-worker";
 
@@ -71,7 +72,7 @@ impl Launch {
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
 
         let mut topology = topology?;
-        let Heard::Order(Order::Start(settings)) = heard.recv()? else {
+        let Heard::Order(Order::Start { settings, store }) = heard.recv()? else {
             bail!("the first order was not to start")
         };
         // Signals that came before that order have waited until now.
@@ -85,7 +86,10 @@ impl Launch {
             topology.set(key, value.clone());
         }
         let plan = topology.plan()?;
-        let assignment = Assignment::local(&plan, worker, Some(directory));
+        let mut assignment = Assignment::local(&plan, worker, Some(directory));
+        if let Some(location) = store {
+            assignment.checkpoints = Some(Arc::new(DurableStore::join(location.parse()?)?));
+        }
         let notify = move |event| drop(Notice::of(event).map(|it| sender.send(Heard::Notice(it))));
         let mut profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let worker = Worker::start(plan, assignment, notify)?;
@@ -98,9 +102,10 @@ impl Launch {
                 Heard::Order(Order::Profile) => report(Report::Profile(
                     profiler.take().context("it is not profiled")?.finish()?,
                 )),
-                Heard::Order(Order::Close | Order::Start(_)) => break,
+                Heard::Order(Order::Close | Order::Start { .. }) => break,
                 Heard::Notice(Notice::Stop) => report(Report::Stop),
                 Heard::Notice(Notice::Failed(error)) => report(Report::Failed(error)),
+                Heard::Notice(Notice::RollingBack) => report(Report::RollingBack),
                 Heard::Notice(Notice::Finished) => {
                     report(Report::Metrics(worker.metrics()));
                     report(Report::Finished);

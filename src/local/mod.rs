@@ -2,6 +2,7 @@
 
 mod crew;
 mod display;
+mod keeping;
 mod launch;
 mod protocol;
 
@@ -19,6 +20,7 @@ use crate::flags::RunFlags;
 use crate::{Assignment, Event, Metrics, Plan, Result, Worker, anyhow, bail};
 use crew::Crew;
 use display::StatusLine;
+use keeping::Keeping;
 pub(crate) use launch::Launch;
 
 const INEXACT: u8 = 3;
@@ -27,6 +29,7 @@ const INEXACT: u8 = 3;
 enum Notice {
     Stop,
     Finished,
+    RollingBack,
     Failed(String),
 }
 
@@ -34,6 +37,7 @@ impl Notice {
     fn of(event: Event) -> Option<Self> {
         match event {
             Event::Finished => Some(Self::Finished),
+            Event::RollingBack => Some(Self::RollingBack),
             Event::Fatal(error) => Some(Self::Failed(error)),
             _ => None,
         }
@@ -51,6 +55,8 @@ pub struct Run {
     pub time_limit: Option<Duration>,
     plan: Arc<Plan>,
     workers: Workers,
+    /// After the workers, which have to be gone when it is dropped.
+    keeping: Option<Keeping>,
     notices: Receiver<Notice>,
     started: Instant,
     /// Set once the input has been ended.
@@ -79,7 +85,10 @@ impl Outcome {
 
 impl Run {
     pub(crate) fn start(plan: Arc<Plan>, flags: RunFlags) -> Result<Self> {
-        let RunFlags { time_limit, flamegraph, .. } = flags;
+        let RunFlags { time_limit, flamegraph, identity, .. } = flags;
+        let keeping =
+            plan.is_checkpointed().then(|| Keeping::open(&plan, &identity)).transpose()?;
+        let store = keeping.as_ref().map(|keeping| &keeping.store);
         let is_profiled = flamegraph.is_some() && plan.workers() == 1;
         let profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let (sender, notices) = channel();
@@ -87,19 +96,18 @@ impl Run {
         let workers = match plan.workers() {
             1 => {
                 let notify = move |event| drop(Notice::of(event).map(|notice| sender.send(notice)));
-                Workers::Here(Worker::start(
-                    plan.clone(),
-                    Assignment::local(&plan, 0, None),
-                    notify,
-                )?)
+                let checkpoints = store.map(|store| store.clone() as _);
+                let assignment = Assignment { checkpoints, ..Assignment::local(&plan, 0, None) };
+                Workers::Here(Worker::start(plan.clone(), assignment, notify)?)
             }
-            _ => Workers::Crew(Crew::start(&plan, sender)?),
+            _ => Workers::Crew(Crew::start(&plan, store.map(|it| it.location()), sender)?),
         };
         let (started, status) = (Instant::now(), StatusLine::on_terminal());
         Ok(Self {
             time_limit,
             plan,
             workers,
+            keeping,
             notices,
             started,
             drain_deadline: None,
@@ -140,12 +148,15 @@ impl Run {
         let drawn = self.draw_flamegraph();
         let (closed, lost_a_worker) = match self.workers {
             Workers::Here(worker) => (worker.close().map(drop), false),
-            Workers::Crew(crew) => (Ok(()), crew.has_lost_a_worker()),
+            Workers::Crew(crew) => (Ok(()), crew.close()),
         };
         if metrics.total().emitted > 0 {
             eprint!("{}", display::table(&metrics, took));
         }
-        self.end.unwrap_or(Ok(())).and(closed).and(drawn)?;
+        let ended = self.end.unwrap_or(Ok(())).and(closed);
+        let has_input_ended = ended.is_ok() && !metrics.total().suspended;
+        let kept = self.keeping.map_or(Ok(()), |keeping| keeping.close(has_input_ended));
+        ended.and(kept).and(drawn)?;
 
         let lost_a_worker = lost_a_worker && !self.plan.is_checkpointed();
         let doubt = lost_a_worker.then(|| "a worker was lost".into()).or(metrics.doubt());
@@ -180,6 +191,7 @@ impl Run {
             match self.notices.recv_timeout(timeout) {
                 Ok(Notice::Finished) => self.end = Some(Ok(())),
                 Ok(Notice::Failed(error)) => self.end = Some(Err(anyhow!(error))),
+                Ok(Notice::RollingBack) => {}
                 Ok(Notice::Stop) => self.end_input(),
                 Err(_) if is_due(self.drain_deadline) => self.end = Some(self.give_up()),
                 Err(_) if is_due(limit) => self.end_input(),

@@ -14,7 +14,11 @@ use crate::{Metrics, Settings};
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// The first order. The parent's settings count, should `build` give others each time.
-    Start(Settings),
+    Start {
+        settings: Settings,
+        /// Where the checkpoints are.
+        store: Option<String>,
+    },
     Report,
     EndInput,
     /// Stop sampling, and report the profile.
@@ -31,6 +35,8 @@ pub enum Report {
     Metrics(Metrics),
     Profile(Profile),
     Finished,
+    /// It has not finished after all.
+    RollingBack,
     Failed(String),
     /// The worker got a signal, which is meant for the whole run.
     Stop,

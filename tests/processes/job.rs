@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 pub use nix::sys::signal::Signal::{self, *};
 use nix::unistd::Pid;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 pub use crate::common::*;
 
@@ -47,6 +47,8 @@ pub struct Job {
     child: Child,
     out: NamedTempFile,
     err: NamedTempFile,
+    /// So that no job meets the checkpoints of another.
+    _state: TempDir,
 }
 
 impl Job {
@@ -63,8 +65,12 @@ impl Job {
         let [out, err] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file| Stdio::from(File::options().append(true).open(file).unwrap());
         command.stdin(Stdio::piped()).stdout(append(&out)).stderr(terminal.unwrap_or(append(&err)));
+        let _state = TempDir::new().unwrap();
+        if command.get_envs().all(|(name, _)| name != "XDG_STATE_HOME") {
+            command.env("XDG_STATE_HOME", _state.path());
+        }
         let child = command.env_remove("RUST_LOG").process_group(0).spawn().unwrap();
-        Self { child, out, err }
+        Self { child, out, err, _state }
     }
 
     pub fn out(&self) -> String {

@@ -83,10 +83,13 @@ impl<'a> Coordinator<'a> {
     fn commit(&mut self, manifest: Manifest) -> Result {
         // So an idle topology leaves its store alone.
         if manifest.components != self.committed {
+            let restored = self.checkpoints.restored.iter().filter(|_| self.committed.is_empty());
+            let before = restored.flat_map(|it| &it.components).chain(&self.committed);
+            let blobs = before.chain(&manifest.components).flat_map(SavedComponent::blobs);
             self.checkpoints.store.commit(Checkpoint {
                 id: self.id,
                 manifest: manifest.to_bytes(),
-                objects: manifest.blobs().filter_map(|blob| blob.object.clone()).collect(),
+                objects: blobs.filter_map(|blob| blob.object.clone()).collect(),
                 is_resumable: !manifest.parts().any(|part| part.is_one_off),
             })?;
         }

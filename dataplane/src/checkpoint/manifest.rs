@@ -94,7 +94,7 @@ impl Manifest {
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        self.parts().flat_map(|part| &part.sections).map(|section| &section.blob)
+        self.components.iter().flat_map(SavedComponent::blobs)
     }
 
     /// Refuses a topology that would leave a component's state behind.
@@ -110,6 +110,12 @@ impl Manifest {
             }
         }
         Ok(())
+    }
+}
+
+impl SavedComponent {
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.parts.iter().flat_map(|part| &part.sections).map(|section| &section.blob)
     }
 }
 

@@ -14,11 +14,16 @@ pub trait CheckpointStore: Send + Sync {
     fn get(&self, name: &str) -> Result<Vec<u8>>;
 
     /// Makes this the latest checkpoint, in one durable step. No object is being written meanwhile,
-    /// so it may delete those that are not this one's.
+    /// so it may delete those that the checkpoint does not name.
     fn commit(&self, checkpoint: Checkpoint) -> Result;
 
     /// The manifest of the latest checkpoint, if there is one.
     fn latest(&self) -> Result<Option<Vec<u8>>>;
+
+    /// The input has ended and all is published, so no later run is to find these checkpoints.
+    fn retire(&self) -> Result {
+        Ok(())
+    }
 }
 
 /// A checkpoint whose objects are all written.
@@ -27,7 +32,8 @@ pub struct Checkpoint {
     pub id: u64,
     /// The bytes from which all the rest is found.
     pub manifest: Vec<u8>,
-    /// The names of its objects. Some may be an earlier checkpoint's too.
+    /// The names of its objects, and of those of the one before: a worker that is starting may
+    /// still be reading that.
     pub objects: Vec<String>,
     /// False if it counts input that no later run could read again, such as a pipe's.
     pub is_resumable: bool,

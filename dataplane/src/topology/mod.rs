@@ -23,7 +23,10 @@ pub(crate) use plan::Planned;
 pub use plan::{Plan, check_name};
 
 use crate::task::{BoltTask, Role, SpoutTask};
-use crate::{Assignment, Bolt, Metrics, Result, Settings, Spout, Task, Worker, keys};
+use crate::{
+    Assignment, Bolt, CheckpointStore, MemoryStore, Metrics, Result, Settings, Spout, Task, Worker,
+    keys,
+};
 
 /// A graph of spouts and bolts. Mistakes in it are reported, by name, when it is started.
 pub struct Topology(SharedGraph);
@@ -150,12 +153,18 @@ impl Topology {
         Plan::new(self.0.take()).map(Arc::new)
     }
 
-    /// Starts the topology inside this process.
+    /// Starts the topology inside this process. Its checkpoints stay in memory.
     pub fn start(self) -> Result<Worker> {
+        self.start_with(Arc::new(MemoryStore::default()))
+    }
+
+    /// Starts the topology inside this process, from the store's last checkpoint if it has one.
+    pub fn start_with(self, store: Arc<dyn CheckpointStore>) -> Result<Worker> {
         let plan = self.plan()?;
         let alone = plan.workers() == 1;
         anyhow::ensure!(alone, "an embedded run has one worker; `squall::main` can start more");
-        let assignment = Assignment::local(&plan, 0, None);
+        let assignment =
+            Assignment { checkpoints: Some(store), ..Assignment::local(&plan, 0, None) };
         Worker::start(plan, assignment, drop)
     }
 

@@ -95,7 +95,7 @@ impl Worker {
         self.0.fate.wait(Duration::MAX);
         self.0.end();
         self.0.fate.outcome()?;
-        self.exact_metrics()
+        self.conclude()
     }
 
     /// Ends the input, and waits until all has drained and finished or the deadline has passed.
@@ -107,7 +107,7 @@ impl Worker {
         self.0.end();
         self.0.fate.outcome()?;
         ensure!(has_drained, self.metrics().not_drained(deadline));
-        self.exact_metrics()
+        self.conclude()
     }
 
     /// Runs `close` and `cleanup` now, whatever is pending. Returns the run's error if it had one.
@@ -116,8 +116,11 @@ impl Worker {
         self.0.fate.outcome().map(|()| self.metrics())
     }
 
-    fn exact_metrics(&self) -> Result<Metrics> {
-        let metrics = self.metrics();
+    fn conclude(&self) -> Result<Metrics> {
+        let (metrics, life) = (self.metrics(), self.0.current());
+        if self.0.plan.workers() == 1 && !metrics.total().suspended {
+            life.shared.checkpoints.iter().try_for_each(|it| it.store.retire())?;
+        }
         match metrics.doubt().filter(|_| !self.0.plan.replays_are_harmless()) {
             Some(doubt) => Err(Inexact { doubt, metrics }.into()),
             None => Ok(metrics),
