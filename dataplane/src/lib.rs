@@ -27,6 +27,7 @@ pub mod activity;
 mod api;
 mod batch;
 mod checkpoint;
+mod distribution;
 mod emit;
 mod executor;
 mod link;
@@ -48,6 +49,7 @@ pub use squall_macros::Tuple;
 
 pub use api::*;
 pub use checkpoint::{Checkpoint, CheckpointStore, MemoryStore};
+pub use distribution::Distribution;
 pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Targets};
 pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{CheckpointMetrics, Counters, Inexact, Latency, Metrics, TaskMetrics};
@@ -60,7 +62,7 @@ pub use topology::{
 pub use tuple::{
     Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple, chain_list, chain_map,
 };
-pub use worker::{Assignment, Cores, Event, Worker};
+pub use worker::{Assignment, Cores, Event, Peek, RecentError, Remote, Worker};
 
 /// Success, or any error.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::{TaskId, counted};
+use crate::{Readings, TaskId, counted};
 
 /// The metrics of a worker's tasks, or of several workers'.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +32,14 @@ pub struct TaskMetrics {
     pub counters: Counters,
     /// The time spent in its slices.
     pub busy: Duration,
+    /// The time between slices in which its output was full.
+    pub blocked: Duration,
+    /// The time between slices in which it had room, and tuples were still waiting at it.
+    pub behind: Duration,
+    /// Its deliveries to each input that reads from it, in the topology's order. A sum has none.
+    pub deliveries: Vec<u64>,
+    /// The component's own counters, gauges and histograms.
+    pub readings: Readings,
     /// How long it has been inside the current call, to some 10 ms.
     pub in_call: Duration,
     /// For a spout, from emit to ack. For a bolt, the time a tuple took, averaged over each slice.
@@ -123,10 +131,18 @@ impl Metrics {
         let mut tasks: Vec<_> = self.tasks.iter().collect();
         tasks.sort_by_key(|task| task.id);
         let sum = |tasks: &[&TaskMetrics]| {
-            let mut sum = TaskMetrics { core: None, custom: BTreeMap::new(), ..tasks[0].clone() };
+            let mut sum = TaskMetrics {
+                core: None,
+                custom: BTreeMap::new(),
+                deliveries: Vec::new(),
+                ..tasks[0].clone()
+            };
             for task in &tasks[1..] {
                 sum.counters += task.counters;
                 sum.busy += task.busy;
+                sum.blocked += task.blocked;
+                sum.behind += task.behind;
+                sum.readings.add(&task.readings);
                 sum.in_call = sum.in_call.max(task.in_call);
                 sum.latency.add(&task.latency);
             }

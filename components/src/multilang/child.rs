@@ -266,10 +266,7 @@ impl Child {
                 self.task.report_error(format_args!("Shell Process Exception: {text}"));
                 self.last_error = Some(text);
             }
-            Some(Message::Metric { name, value }) => {
-                let json = serde_json::to_value(value);
-                self.task.report_metric(name, json.unwrap_or_else(|_| value.to_string().into()));
-            }
+            Some(Message::Metric { name, kind, value }) => self.measure(name, kind, value),
             _ => {}
         }
         Ok(message)
@@ -295,6 +292,20 @@ impl Child {
 
     fn unread(&self) -> &[u8] {
         &self.received[self.next..self.end]
+    }
+
+    fn measure(&self, name: &str, kind: Option<&str>, value: Value) {
+        let json = serde_json::to_value(value).unwrap_or_else(|_| value.to_string().into());
+        match (kind, json.as_u64(), json.as_f64()) {
+            (None, ..) => self.task.report_metric(name, json),
+            (Some("counter"), Some(count), _) => self.task.counter(name).add(count),
+            (Some("gauge"), _, Some(level)) => self.task.gauge(name).set(level),
+            (Some("histogram"), _, Some(value)) => self.task.histogram(name).record(value),
+            (Some(kind), ..) => self.task.report_error(format_args!(
+                "the {kind} {name:?} cannot take {value:.200}: a counter takes a whole number \
+                 from 0, and a gauge or a histogram any number"
+            )),
+        }
     }
 
     fn log(&mut self, text: Value, level: Value) {

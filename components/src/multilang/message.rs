@@ -30,6 +30,7 @@ pub(super) enum Message<'a> {
     },
     Metric {
         name: &'a str,
+        kind: Option<&'a str>,
         value: Value<'a>,
     },
     Unknown,
@@ -86,7 +87,11 @@ impl<'a> Message<'a> {
             Text("end") => Self::End,
             Text("log") => Self::Log { text: rare("msg"), level: rare("level") },
             Text("error") => Self::Error { text: rare("msg") },
-            Text("metrics") => Self::Metric { name: rare("name").text()?, value: rare("params") },
+            Text("metrics") => Self::Metric {
+                name: rare("name").text()?,
+                kind: rare("kind").as_str(),
+                value: rare("params"),
+            },
             Text(_) => Self::Unknown,
             _ if rare("pid") != Null => Self::Pid {
                 handles: if let List(names) = rare("handles") { Some(names) } else { None },

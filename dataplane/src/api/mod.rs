@@ -2,12 +2,15 @@
 
 mod bolt;
 mod failure;
+mod instruments;
 mod positions;
 mod spout;
 mod task;
 
 pub use bolt::{Bolt, Finish, Input};
 pub use failure::{DeadLetter, DeadLetterRef, Failure};
+pub(crate) use instruments::Instruments;
+pub use instruments::{Counter, Gauge, Histogram, Readings};
 pub use positions::PositionStore;
 pub use spout::{Next, Retry, Spout};
 pub use task::{Task, TaskId};

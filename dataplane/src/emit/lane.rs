@@ -20,11 +20,13 @@ pub(super) struct Lane {
     /// The batch's length when deliveries were last noted, less the tuples sent since.
     pub noted: usize,
     pub to: TaskId,
+    /// Its place in the outbox's `deliveries`.
+    pub edge: usize,
     input: u16,
 }
 
 impl Lane {
-    pub fn new(to: TaskId, input: u16, capacity_bytes: usize) -> Self {
+    pub fn new(to: TaskId, input: u16, edge: usize, capacity_bytes: usize) -> Self {
         let (batch, window) = (BatchWriter::default(), Window::new(capacity_bytes));
         Self {
             batch,
@@ -35,6 +37,7 @@ impl Lane {
             listed: false,
             noted: 0,
             to,
+            edge,
             input,
         }
     }

@@ -23,6 +23,8 @@ const BATCH_BYTES: usize = 32 << 10;
 pub(crate) struct Outbox {
     pub task: Task,
     pub counters: Counters,
+    /// See [`TaskMetrics::deliveries`](crate::TaskMetrics::deliveries).
+    pub deliveries: Vec<u64>,
     /// For a spout's metrics: when the trees that completed were sent, and how many then.
     pub completions: Vec<(Instant, u64)>,
     pub runs: Runs,
@@ -52,6 +54,7 @@ impl Outbox {
                 is_checkpointed: task.is_checkpointed(),
                 ..task.desk().metrics().counters
             },
+            deliveries: Vec::new(),
             completions: Vec::new(),
             runs: Runs::new(),
             bundles: Bundles::new(&task),
@@ -73,6 +76,8 @@ impl Outbox {
     /// Adds a lane to one input of each task, and returns their indices.
     pub fn add_lanes(&mut self, tasks: Range<TaskId>, input: u16) -> Range<usize> {
         let (first, bytes) = (self.lanes.len(), self.task.tuning().channel_bytes);
+        let edge = self.deliveries.len();
+        self.deliveries.push(self.task.desk().past_deliveries(edge));
         self.lanes.extend(tasks.map(|to| {
             let capacity = match self.task.shared().distance(self.task.id(), to) {
                 // The two take turns, so a longer queue would only push its start out of the cache.
@@ -81,7 +86,7 @@ impl Outbox {
                 // It has to cover a round trip as well.
                 Distance::OtherWorker => bytes * 4,
             };
-            Lane::new(to, input, capacity)
+            Lane::new(to, input, edge, capacity)
         }));
         first..self.lanes.len()
     }
@@ -134,6 +139,7 @@ impl Outbox {
         let (tuples, was_full) = (lane.batch.len(), lane.window.is_full());
         let envelope = lane.envelope(Kind::Tuples, self.task.id());
         let body = lane.batch.seal();
+        self.task.desk().taps.offer(envelope, body);
         let (load, awaited) = lane.window.take(index, tuples, body.len());
         let packet = self.mailer.pack(Envelope { awaited, ..envelope }, Some(load), body);
         self.task.shared().post.post(packet);
@@ -141,6 +147,7 @@ impl Outbox {
         (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
         lane.noted = lane.noted.wrapping_sub(tuples);
         self.counters.transferred += tuples as u64;
+        self.deliveries[lane.edge] += tuples as u64;
         self.note_room(index, was_full);
         if !self.has_room() {
             self.task.desk().pause();

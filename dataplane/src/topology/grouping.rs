@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::batch::Batch;
 use crate::emit::{AnyRoutes, ChooseFn, Combiner, KeyFn, Outbox, Routes};
+use crate::tuple::decode;
 use crate::{Partials, Result, TaskId, Tuple};
 
 /// Which of a bolt's tasks get each tuple of a stream. [`crate::BoltNode`] describes each one.
@@ -27,6 +28,8 @@ pub(crate) trait AnyGrouping: Send + Sync {
     fn is_keyed(&self) -> bool;
     fn tuple_type(&self) -> (TypeId, &'static str);
     fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>>;
+    /// Prints one of the tuples that the bolt gets.
+    fn debug(&self, tuple: &[u8]) -> Result<String>;
     fn new_routes(&self) -> Box<dyn AnyRoutes>;
     /// Adds the way to one input of a bolt's `tasks` to a stream's `Routes`.
     fn connect(&self, routes: &mut dyn Any, outbox: &mut Outbox, tasks: Range<TaskId>, input: u16);
@@ -63,6 +66,10 @@ impl<T: Tuple> AnyGrouping for Grouping<T> {
         Batch::check::<T>(batch)
     }
 
+    fn debug(&self, tuple: &[u8]) -> Result<String> {
+        Ok(format!("{:?}", decode::<T>(tuple)?))
+    }
+
     fn new_routes(&self) -> Box<dyn AnyRoutes> {
         Box::new(Routes::<T>::default())
     }
@@ -97,6 +104,10 @@ where
 
     fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>> {
         Batch::check::<(K, V)>(batch)
+    }
+
+    fn debug(&self, tuple: &[u8]) -> Result<String> {
+        Ok(format!("{:?}", decode::<(K, V)>(tuple)?))
     }
 
     fn new_routes(&self) -> Box<dyn AnyRoutes> {

@@ -2,6 +2,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::peek::Taps;
+use crate::api::Instruments;
 use crate::emit::Outbox;
 use crate::{CheckpointMetrics, Counters, Latency, Plan, TaskId, TaskMetrics, lock};
 
@@ -26,6 +28,10 @@ pub(crate) struct Desk {
     recent_errors: Mutex<Option<(Instant, u32)>>,
     reports_latency: AtomicBool,
     metrics: Mutex<TaskMetrics>,
+    /// When its last slice ended, if that left work undone, and whether the output was full then.
+    waiting: Mutex<Option<(Instant, bool)>>,
+    pub instruments: Mutex<Instruments>,
+    pub taps: Taps,
 }
 
 impl Desk {
@@ -54,6 +60,9 @@ impl Desk {
             lag: 0.into(),
             recent_errors: None.into(),
             reports_latency: false.into(),
+            waiting: None.into(),
+            instruments: Instruments::resume(&metrics.readings).into(),
+            taps: Taps::default(),
             metrics: metrics.into(),
         })
     }
@@ -85,6 +94,10 @@ impl Desk {
         }
         metrics.counters = outbox.counters;
         metrics.busy += took;
+        metrics.deliveries.clone_from(&outbox.deliveries);
+        let is_blocked = !outbox.has_room();
+        let waits = (is_blocked || outbox.counters.queued > 0).then_some((now, is_blocked));
+        add_wait(&mut metrics, std::mem::replace(&mut lock(&self.waiting), waits), now - took);
         self.slices.store(self.slices.load(Relaxed) + 1, Relaxed);
     }
 
@@ -99,6 +112,11 @@ impl Desk {
         let ms = more.map_or(0, |more| self.in_call_ms.load(Relaxed) + more.as_millis() as u64);
         self.in_call_ms.store(ms, Relaxed);
         Duration::from_millis(ms)
+    }
+
+    /// What the life before this one delivered on an edge.
+    pub fn past_deliveries(&self, edge: usize) -> u64 {
+        lock(&self.metrics).deliveries.get(edge).copied().unwrap_or(0)
     }
 
     pub fn report_latency(&self, each: Duration, tuples: u64) {
@@ -148,10 +166,22 @@ impl Desk {
     }
 
     pub fn metrics(&self) -> TaskMetrics {
-        let mut metrics = lock(&self.metrics).clone();
+        let published = lock(&self.metrics);
+        let (mut metrics, waiting) = (published.clone(), *lock(&self.waiting));
+        drop(published);
+        if !self.slices().0 {
+            add_wait(&mut metrics, waiting, Instant::now());
+        }
+        metrics.readings = lock(&self.instruments).read();
         metrics.counters.errors = self.errors.load(Relaxed);
         metrics.counters.lag = self.lag.load(Relaxed);
         metrics.in_call = Duration::from_millis(self.in_call_ms.load(Relaxed));
         metrics
+    }
+}
+
+fn add_wait(metrics: &mut TaskMetrics, waiting: Option<(Instant, bool)>, until: Instant) {
+    if let Some((since, is_blocked)) = waiting {
+        *(if is_blocked { &mut metrics.blocked } else { &mut metrics.behind }) += until - since;
     }
 }

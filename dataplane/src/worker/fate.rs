@@ -1,12 +1,31 @@
 //! How a worker's run stands. It outlasts rollbacks.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use super::Event;
 use crate::{Error, Result, anyhow, lock};
 
+const ERRORS_KEPT: usize = 10;
+const LONGEST_ERROR: usize = 4000;
+
+/// An [`Event::Error`] that a worker remembers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecentError {
+    /// Whose it was.
+    pub component: String,
+    /// What went wrong.
+    pub error: String,
+    /// When.
+    pub at: SystemTime,
+}
+
 pub(crate) struct Fate {
+    is_ready: AtomicBool,
+    errors: Mutex<Vec<RecentError>>,
     standing: Mutex<Standing>,
     changed: Condvar,
     on_event: Box<dyn Fn(Event) + Send + Sync>,
@@ -20,11 +39,40 @@ struct Standing {
 
 impl Fate {
     pub fn new(on_event: impl Fn(Event) + Send + Sync + 'static) -> Self {
-        Self { standing: Mutex::default(), changed: Condvar::new(), on_event: Box::new(on_event) }
+        Self {
+            is_ready: false.into(),
+            errors: Mutex::default(),
+            standing: Mutex::default(),
+            changed: Condvar::new(),
+            on_event: Box::new(on_event),
+        }
     }
 
     pub fn tell(&self, event: Event) {
+        match &event {
+            Event::Ready => self.is_ready.store(true, Relaxed),
+            Event::Error { component, error, .. } => self.remember(component, error),
+            _ => {}
+        }
         (self.on_event)(event);
+    }
+
+    fn remember(&self, component: &str, error: &str) {
+        let mut errors = lock(&self.errors);
+        let own = (0..errors.len()).filter(|&index| errors[index].component == component);
+        if let Some(oldest) = own.rev().nth(ERRORS_KEPT - 1) {
+            errors.remove(oldest);
+        }
+        let (component, error) = (component.into(), format!("{error:.LONGEST_ERROR$}"));
+        errors.push(RecentError { component, error, at: SystemTime::now() });
+    }
+
+    pub fn errors(&self) -> Vec<RecentError> {
+        lock(&self.errors).clone()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Relaxed)
     }
 
     pub fn finish(&self) {

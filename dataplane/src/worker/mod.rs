@@ -6,6 +6,8 @@ mod desk;
 mod fate;
 mod life;
 mod lives;
+mod peek;
+mod remote;
 mod shared;
 
 use std::sync::Arc;
@@ -17,7 +19,10 @@ pub(crate) use assembly::{Beginning, assemble};
 pub use assignment::{Assignment, Cores};
 pub(crate) use desk::Desk;
 pub(crate) use fate::Fate;
+pub use fate::RecentError;
 use lives::Lives;
+pub use peek::Peek;
+pub use remote::Remote;
 pub(crate) use shared::{Clock, Distance, Milestone, Phase, Shared};
 
 use crate::{Inexact, Metrics, Peer, Plan, Result, TaskId};
@@ -83,6 +88,11 @@ impl Worker {
     /// The metrics of the tasks here.
     pub fn metrics(&self) -> Metrics {
         self.0.current().shared.metrics()
+    }
+
+    /// A handle for other threads.
+    pub fn remote(&self) -> Remote {
+        Remote(Arc::downgrade(&self.0))
     }
 
     /// Whether every task has finished, or the run has failed.

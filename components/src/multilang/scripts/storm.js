@@ -164,6 +164,18 @@ const component = {
     send(encode({ command: 'metrics', name, params }));
   },
 
+  addToCounter(name, count = 1) {
+    send(encode({ command: 'metrics', kind: 'counter', name, params: count }));
+  },
+
+  setGauge(name, value) {
+    send(encode({ command: 'metrics', kind: 'gauge', name, params: value }));
+  },
+
+  recordInHistogram(name, value) {
+    send(encode({ command: 'metrics', kind: 'histogram', name, params: value }));
+  },
+
   run() {
     let handle = ({ pidDir, conf, context }) => {
       handle = (message) => this._handle(message);

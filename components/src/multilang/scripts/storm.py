@@ -252,6 +252,22 @@ def rpcMetrics(name: str, params: Any) -> None:
     _parent.send(_encode({"command": "metrics", "name": name, "params": params}))
 
 
+def addToCounter(name: str, count: int = 1) -> None:
+    _measure("counter", name, count)
+
+
+def setGauge(name: str, value: float) -> None:
+    _measure("gauge", name, value)
+
+
+def recordInHistogram(name: str, value: float) -> None:
+    _measure("histogram", name, value)
+
+
+def _measure(kind: str, name: str, value: float) -> None:
+    _parent.send(_encode({"command": "metrics", "kind": kind, "name": name, "params": value}))
+
+
 def log(msg: object, level: int = 2) -> None:
     sendMsgToParent({"command": "log", "msg": str(msg), "level": level})
 
