@@ -1,10 +1,9 @@
 //! A map whose snapshot takes no time: its shards are frozen and handed to the scribe, and each is
 //! copied only if it is written to before the scribe is through with it.
 
-use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::ensure;
 use foldhash::fast::RandomState;
@@ -13,7 +12,7 @@ use hashbrown::HashTable;
 use super::entries;
 use crate::checkpoint::Contents;
 use crate::tuple::{KeyBuffer, ShortKey};
-use crate::{Emit, KeyWriter, Tuple};
+use crate::{Emit, KeyWriter, Tuple, lock};
 
 /// Bounds the work of one copy, and of one table's growth.
 const SHARDS: usize = 64;
@@ -24,11 +23,12 @@ const SHARDS: usize = 64;
 pub struct KeyedState<K, V> {
     shards: Box<[Shard<V>; SHARDS]>,
     hasher: RandomState,
-    buffer: RefCell<KeyBuffer<K>>,
+    buffer: Mutex<KeyBuffer<K>>,
 }
 
 type Table<V> = HashTable<(Bytes<Box<[u8]>>, V)>;
 
+#[derive(Clone)]
 struct Shard<V> {
     /// Empty while it is frozen.
     live: Table<V>,
@@ -47,7 +47,7 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
     pub fn new() -> Self {
         let shard = |_| Shard { live: Table::new(), frozen: None };
         let (shards, hasher) = (Box::new(std::array::from_fn(shard)), RandomState::default());
-        Self { shards, hasher, buffer: RefCell::default() }
+        Self { shards, hasher, buffer: Mutex::default() }
     }
 
     /// The key's value, which starts as `V::default()`.
@@ -62,7 +62,7 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
     /// The key's value, which `make` makes if there is none.
     #[inline(always)]
     pub fn get_or_insert_with(&mut self, key: impl Emit<K>, make: impl FnOnce() -> V) -> &mut V {
-        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
         match self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)) {
             Ok(found) => &mut found.into_mut().1,
@@ -72,15 +72,16 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
 
     /// The key's value, if it has one.
     pub fn get(&self, key: impl Emit<K>) -> Option<&V> {
-        let mut buffer = self.buffer.borrow_mut();
-        let key = Bytes::of(buffer.bytes(&key));
+        let mut buffer = None;
+        let bare = K::bare(key.as_view());
+        let key = Bytes::of(bare.unwrap_or_else(|| buffer.insert(lock(&self.buffer)).bytes(&key)));
         let hash = key.hash(&self.hasher);
         self.shards[shard(hash)].read().find(hash, |it| it.0.is(key)).map(|it| &it.1)
     }
 
     /// The key's value, if it has one.
     pub fn get_mut(&mut self, key: impl Emit<K>) -> Option<&mut V> {
-        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
         self.shards[shard(hash)].write().find_mut(hash, |it| it.0.is(key)).map(|it| &mut it.1)
     }
@@ -94,7 +95,7 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
 
     /// Takes the key's value out.
     pub fn remove(&mut self, key: impl Emit<K>) -> Option<V> {
-        let key = Bytes::of(self.buffer.get_mut().bytes(&key));
+        let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
         let found = self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)).ok()?;
         Some(found.remove().0.1)
@@ -160,6 +161,17 @@ impl<K: Tuple, V: Clone> Default for KeyedState<K, V> {
     fn default() -> Self {
         Self::new()
     }
+}
+
+impl<K, V: Clone> Clone for KeyedState<K, V> {
+    fn clone(&self) -> Self {
+        Self { shards: self.shards.clone(), hasher: self.hasher.clone(), buffer: Mutex::default() }
+    }
+}
+
+#[inline(always)]
+fn bytes<'a, K: Tuple>(buffer: &'a mut Mutex<KeyBuffer<K>>, key: &'a impl Emit<K>) -> &'a [u8] {
+    buffer.get_mut().unwrap_or_else(PoisonError::into_inner).bytes(key)
 }
 
 /// A table itself uses a hash's lowest bits and its highest.
