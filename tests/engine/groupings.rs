@@ -43,10 +43,37 @@ fn sizes(shares: &[Vec<u64>]) -> Vec<usize> {
 fn shuffles_give_every_task_an_equal_share_in_order() {
     for wire in [BoltNode::shuffle as Wire, BoltNode::local_or_shuffle, BoltNode::none] {
         let shares = shares(0..999, 3, wire);
-        assert_eq!(sizes(&shares), [333; 3]);
+        assert!(sizes(&shares).iter().all(|size| size.abs_diff(333) <= 2), "{shares:?}");
         assert!(shares.iter().all(|share| share.is_sorted()));
         assert_eq!(sorted(shares.concat()), Vec::from_iter(0..999));
     }
+}
+
+#[test]
+fn under_load_a_shuffle_takes_long_turns_and_stays_even() {
+    let shares = shares(0..140_000, 7, BoltNode::shuffle);
+    assert!(sizes(&shares).iter().all(|size| size.abs_diff(20_000) <= 200), "{:?}", sizes(&shares));
+    assert!(shares[0].chunk_by(|a, b| a + 1 == *b).any(|turn| turn.len() > 100));
+}
+
+#[test]
+fn a_trickle_after_a_flood_is_shuffled_to_every_task() -> Result {
+    let (mut topology, (seen, log)) = (topology(), Log::pair());
+    let (input, numbers) = feed::<u64>(&mut topology, "numbers");
+    let note = move |_: Call, out: &mut Output<u64>| {
+        log.push(out.task().index());
+        Ok(())
+    };
+    probe(&mut topology, "bolt", note).0.tasks(4).shuffle(&numbers);
+    (0..100_000).for_each(|n| input.send(n));
+    let mut run = settled(topology)?;
+    seen.take();
+    for n in 0..12 {
+        input.send(n);
+        run.settle()?;
+    }
+    assert_eq!(sorted(seen.take()).chunk_by(|a, b| a == b).count(), 4);
+    Ok(())
 }
 
 #[test]

@@ -16,8 +16,8 @@ pub use replay::Replay;
 pub use stand_in::StandIn;
 pub use timeline::{Interval, Timeline};
 
-/// At full speed a clock read would cost as much as a tuple, so a record is timed about this often,
-/// but at least one in so many.
+/// At full speed a clock read would cost as much as a tuple, so one of a spout's records is timed
+/// about this often, but at least one in so many.
 const TIMED_EVERY: Duration = Duration::from_micros(20);
 const TIMED_ONE_IN: u64 = 1021;
 /// The records that were due and never sent are recorded in so many groups.
@@ -162,7 +162,7 @@ impl<R> Load<R> {
             Some(due) if due <= watch.seen => Ok(due),
             Some(due) => Err(watch.started.checked_add(due.min(end)).map_or(Next::Idle, Next::At)),
             None => {
-                let stride = sent as f64 * TIMED_EVERY.div_duration_f64(watch.seen);
+                let stride = sent as f64 * watch.tasks * TIMED_EVERY.div_duration_f64(watch.seen);
                 self.untimed_before = sent + (stride as u64).min(TIMED_ONE_IN);
                 Ok(watch.seen)
             }

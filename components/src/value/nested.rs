@@ -1,4 +1,4 @@
-//! Values as a part of another tuple, where they are archived as a vector of their packed bytes.
+//! Values as a part of another tuple, where they are archived as a vector of their bytes.
 
 use rkyv::rancor::Fallible;
 use rkyv::ser::Writer;
@@ -14,14 +14,17 @@ impl Archive for Nested<'_> {
     /// Where the bytes were written, and how many they are.
     type Resolver = (VecResolver, usize);
 
+    #[inline]
     fn resolve(&self, (place, len): Self::Resolver, out: Place<Self::Archived>) {
         ArchivedVec::resolve_from_len(len, place, out);
     }
 }
 
 impl<S: Fallible + Writer + ?Sized> Serialize<S> for Nested<'_> {
+    #[inline]
     fn serialize(&self, serializer: &mut S) -> Result<Self::Resolver, S::Error> {
-        let place = VecResolver::from_pos(serializer.pos());
-        self.0.with_packed(|bytes| serializer.write(bytes).map(|()| (place, bytes.len())))
+        let start = serializer.pos();
+        self.0.write_pieces(|bytes| serializer.write(bytes))?;
+        Ok((VecResolver::from_pos(start), serializer.pos() - start))
     }
 }

@@ -202,12 +202,19 @@ impl<'a> ValuesRef<'a> {
         }
     }
 
-    /// Lends the packed bytes.
-    pub(super) fn with_packed<R>(self, work: impl FnOnce(&[u8]) -> R) -> R {
-        Values::with_spare(|spare| {
-            self.pack(&mut spare.bytes);
-            work(&spare.bytes)
-        })
+    /// Hands `write` the tuple's bytes, piece by piece.
+    #[inline]
+    pub(super) fn write_pieces<E>(
+        self,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self.only_text() {
+            Some(text) => write(text.as_bytes()),
+            None => Values::with_spare(|spare| {
+                self.pack(&mut spare.bytes);
+                write(&[PACKED]).and_then(|()| write(&spare.bytes))
+            }),
+        }
     }
 
     pub(super) fn pack(self, bytes: &mut Vec<u8>) {
@@ -252,10 +259,11 @@ impl Tuple for Values {
         Nested(view)
     }
 
+    #[inline]
     fn view(archived: &Self::Archived) -> ValuesRef<'_> {
-        assert!(packed::is_valid(archived), "a tuple's values are damaged");
+        assert!(is_valid(archived), "a tuple's values are damaged");
         // SAFETY: checked on the line above.
-        ValuesRef::packed(unsafe { Packed::new(archived) })
+        unsafe { Self::read(archived) }
     }
 
     #[inline(always)]
@@ -285,13 +293,20 @@ impl Tuple for Values {
 
     fn check(data: &[u8], mut ends: impl Iterator<Item = usize>) -> Result {
         let (all_text, mut start) = (simdutf8::basic::from_utf8(data), 0);
-        let is_valid = |end| match (all_text, &data[mem::replace(&mut start, end)..end]) {
+        let is_whole = |end| match (all_text, &data[mem::replace(&mut start, end)..end]) {
             (Ok(text), _) => text.is_char_boundary(end),
-            (_, [PACKED, values @ ..]) => packed::is_valid(values),
-            (_, text) => str::from_utf8(text).is_ok(),
+            (_, tuple) => is_valid(tuple),
         };
-        ensure!(ends.all(is_valid), "a tuple's values are damaged");
+        ensure!(ends.all(is_whole), "a tuple's values are damaged");
         Ok(())
+    }
+}
+
+#[inline]
+fn is_valid(tuple: &[u8]) -> bool {
+    match tuple {
+        [PACKED, values @ ..] => packed::is_valid(values),
+        text => text.is_ascii() || str::from_utf8(text).is_ok(),
     }
 }
 
@@ -319,8 +334,12 @@ emit! {
 
 /// The same key as a Rust tuple of the values.
 impl KeyPart for ValuesRef<'_> {
+    #[inline]
     fn chain(&self, hash: u64) -> u64 {
-        self.iter().fold(hash, |hash, value| value.chain(hash))
+        match self.0 {
+            Form::Text(text) => text.chain(hash),
+            values => values.fold(hash, |hash, value| value.chain(hash)),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::post::{Blame, FailureReport, FailureReportRef, Kind, Packet};
 use crate::{Failure, Task, lock, tuple};
 
 /// How long a bundle stays open while input is pressing.
-const GATHERING: Duration = Duration::from_millis(1);
+const GATHERING: Duration = Duration::from_millis(2);
 
 pub(crate) struct Bundles {
     /// The open bundle must be sealed at the end of this slice.

@@ -11,6 +11,16 @@ const MOST_ENTRIES: usize = 1 << 14;
 /// A [`Combiner`] whose keys, aggregates and closure are hidden.
 pub(crate) trait Combine<T: Tuple>: Send {
     fn add(&mut self, outbox: &mut Outbox, tuple: T::Ref<'_>);
+
+    /// A slice is passed in registers, where a large view would go through memory.
+    ///
+    /// # Safety
+    /// As for [`Tuple::read`].
+    unsafe fn add_bytes(&mut self, outbox: &mut Outbox, bytes: &[u8]) {
+        // SAFETY: passed on to the caller.
+        self.add(outbox, unsafe { T::read(bytes) });
+    }
+
     /// Sends the aggregates of the open bundle, as a part of the current run.
     fn release(&mut self, outbox: &mut Outbox);
 }
@@ -46,6 +56,7 @@ impl<T: Tuple, K: Tuple, V: Tuple + Default, F> Combine<T> for Combiner<K, V, F>
 where
     F: FnMut(T::Ref<'_>, &mut Partials<K, V>) -> Result + Send,
 {
+    #[inline(always)]
     fn add(&mut self, outbox: &mut Outbox, tuple: T::Ref<'_>) {
         let is_bundled = outbox.bundles.join(&mut outbox.runs);
         let partials = if is_bundled { &mut self.bundled } else { &mut self.alone };

@@ -16,6 +16,7 @@ mod reports;
 mod routes;
 mod runs;
 mod spout_output;
+mod turns;
 mod window;
 
 pub(crate) use combiner::Combiner;

@@ -36,6 +36,9 @@ pub(crate) struct Outbox {
     pub restart: Option<String>,
     /// For a spout, if any of its records are condemned.
     pub screen: Option<Box<Screen>>,
+    /// How many tuples the last slice that had any emitted.
+    pub burst: u64,
+    emitted_by_last_flush: u64,
     batch_bytes: usize,
     lanes: Vec<Lane>,
     /// The lanes written to since the last flush.
@@ -62,6 +65,8 @@ impl Outbox {
             max_tuple_bytes,
             restart: None,
             screen: None,
+            burst: 0,
+            emitted_by_last_flush: 0,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
             lanes: Vec::new(),
             listed: Vec::new(),
@@ -154,6 +159,18 @@ impl Outbox {
         }
     }
 
+    /// Sends one lane's batch, and gives its buffers to the next, so that idle lanes keep none.
+    pub fn move_on(&mut self, from: usize, to: usize) {
+        if self.lanes[from].batch.len() > 0 {
+            self.send(from);
+        }
+        if let Ok([from, to]) = self.lanes.get_disjoint_mut([from, to])
+            && to.batch.len() == 0
+        {
+            mem::swap(&mut from.batch, &mut to.batch);
+        }
+    }
+
     /// Takes back a packet that this task sent.
     pub fn reclaim(&mut self, packet: Letter<Packet>) {
         if let (Receipt::Sender(Some(load)), Some(waited)) = (packet.receipt, packet.waited) {
@@ -191,6 +208,10 @@ impl Outbox {
             }
         }
         self.listed.clear();
+        let emitted = self.counters.emitted;
+        if let burst @ 1.. = emitted - mem::replace(&mut self.emitted_by_last_flush, emitted) {
+            self.burst = burst;
+        }
         self.flush_acks();
     }
 

@@ -49,7 +49,7 @@ impl<T: Tuple> Output<T> {
     /// Emits on the main stream, anchored to the input being executed, if there is one.
     ///
     /// A tuple that cannot be sent, such as one over the size limit, fails that input.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, value: impl Emit<T>) {
         self.main.send(&mut self.outbox, &value, None);
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Outbox;
 use super::combiner::Combine;
+use super::turns::Turns;
 use crate::{Emit, Grouping, Input, Key, KeyWriter, TaskId, Tuple};
 
 pub(crate) type KeyFn<T> = Arc<dyn Fn(<T as Tuple>::Ref<'_>, KeyWriter) -> Key + Send + Sync>;
@@ -45,7 +46,7 @@ struct Route<T: Tuple> {
 /// Picks tasks by their index.
 enum Picker<T: Tuple> {
     One(usize),
-    InTurn { among: Vec<usize>, turn: usize },
+    InTurn(Turns),
     Fields(KeyFn<T>),
     PartialKey { key: KeyFn<T>, sent: Vec<u64> },
     All,
@@ -81,8 +82,10 @@ impl<T: Tuple> Routes<T> {
         };
         let in_turn = |among: Vec<usize>| match among[..] {
             [only] => Picker::One(only),
-            // Senders start at different tasks, so that the first few tuples spread too.
-            _ => Picker::InTurn { turn: sender.index() % among.len(), among },
+            _ => {
+                let lanes = among.iter().map(|index| lanes.start + index).collect();
+                Picker::InTurn(Turns::new(lanes, sender.index(), sender.peers().len()))
+            }
         };
         use crate::worker::Distance::*;
         let picker = match grouping {
@@ -112,7 +115,7 @@ impl<T: Tuple> Routes<T> {
     }
 
     /// Sends a tuple by the groupings, or to the one task that is named.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, outbox: &mut Outbox, value: &impl Emit<T>, task: Option<TaskId>) {
         outbox.counters.emitted += 1;
         if let Some(task) = task {
@@ -121,13 +124,14 @@ impl<T: Tuple> Routes<T> {
         for route in &mut self.0 {
             let index = match &mut route.picker {
                 Picker::One(index) => *index,
-                Picker::InTurn { among, turn } => {
-                    *turn = if *turn + 1 == among.len() { 0 } else { *turn + 1 };
-                    among[*turn]
-                }
+                Picker::InTurn(turns) => turns.lane(outbox) - route.lanes.start,
                 Picker::Fields(key) => key(value.as_view(), KeyWriter).task(route.lanes.len()),
                 Picker::Combine(combiner) => {
-                    combiner.add(outbox, value.as_view());
+                    match T::bare(value.as_view()) {
+                        // SAFETY: those are the bytes that it would be written as.
+                        Some(bytes) => unsafe { combiner.add_bytes(outbox, bytes) },
+                        None => combiner.add(outbox, value.as_view()),
+                    }
                     continue;
                 }
                 _ => {

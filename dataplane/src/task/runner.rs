@@ -10,7 +10,10 @@ use crate::{Backoff, Result, Task, anyhow, os};
 
 /// Long enough to spread a slice's fixed costs, short enough to keep neighbours responsive.
 const SLICE_TIME: Duration = Duration::from_micros(100);
-/// Those costs grow with a task's channels, since each may have a batch to take up or to send.
+/// Among many tasks slices are shorter, so that what one emits is still cached when it is read.
+const ROUND: Duration = Duration::from_millis(3);
+const SHORTEST_SLICE: Duration = Duration::from_micros(10);
+/// The fixed costs grow with a task's channels, since each may have a batch to take up or to send.
 const TIME_PER_CHANNEL: Duration = Duration::from_micros(8);
 const LONGEST_SLICE: Duration = Duration::from_millis(2);
 const MOST_CALLS: usize = 1 << 18;
@@ -44,14 +47,16 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub fn new(task: Task) -> Self {
+    /// `neighbours` are the tasks of its executor.
+    pub fn new(task: Task, neighbours: usize) -> Self {
         let (component, blocking) = (&task.planned().component, task.tuning().blocking);
         let channels = task.shared().plan.channels_of(task.id());
+        let least = (ROUND / neighbours as u32).clamp(SHORTEST_SLICE, SLICE_TIME);
         Self {
             desk: task.desk().clone(),
             role: (component.new_task)(task.clone()),
             state: State::New,
-            slice_time: (TIME_PER_CHANNEL * channels as u32).clamp(SLICE_TIME, LONGEST_SLICE),
+            slice_time: (TIME_PER_CHANNEL * channels as u32).clamp(least, LONGEST_SLICE),
             quota: 1,
             // What a spout has emitted must not sit in a batch while it waits for more.
             most_calls: if blocking && component.is_spout { 1 } else { MOST_CALLS },

@@ -26,6 +26,8 @@ pub(crate) trait AnyGrouping: Send + Sync {
     fn name(&self) -> &'static str;
     fn is_direct(&self) -> bool;
     fn is_keyed(&self) -> bool;
+    /// Whether tuples that follow each other go to many tasks, even under load.
+    fn scatters(&self) -> bool;
     fn tuple_type(&self) -> (TypeId, &'static str);
     fn check<'a>(&self, batch: &'a [u8]) -> Result<Batch<'a>>;
     /// Prints one of the tuples that the bolt gets.
@@ -56,6 +58,10 @@ impl<T: Tuple> AnyGrouping for Grouping<T> {
 
     fn is_keyed(&self) -> bool {
         matches!(self, Self::Fields(_) | Self::PartialKey(_))
+    }
+
+    fn scatters(&self) -> bool {
+        !matches!(self, Self::Shuffle | Self::LocalOrShuffle | Self::None | Self::Global)
     }
 
     fn tuple_type(&self) -> (TypeId, &'static str) {
@@ -96,6 +102,10 @@ where
 
     fn is_keyed(&self) -> bool {
         true
+    }
+
+    fn scatters(&self) -> bool {
+        false
     }
 
     fn tuple_type(&self) -> (TypeId, &'static str) {

@@ -109,10 +109,11 @@ impl Plan {
         self.components[input.source].tasks.clone()
     }
 
-    /// How many channels lead to a task and from it.
+    /// How many channels lead to a task, and over how many its output is scattered.
     pub(crate) fn channels_of(&self, task: TaskId) -> usize {
         let inputs = self.component_of(task).component.inputs.iter();
-        let readers = self.readers_of(task).map(|(bolt, ..)| bolt.tasks.len());
+        let readers = self.readers_of(task).filter(|(.., input)| input.grouping.scatters());
+        let readers = readers.map(|(bolt, ..)| bolt.tasks.len());
         inputs.map(|input| self.senders(input).len()).chain(readers).sum()
     }
 

@@ -83,7 +83,7 @@ pub(crate) fn assemble(
 
     let mut seats: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
     for (executor, (task, parker)) in (0..count).cycle().zip(parkers) {
-        let runner = Runner::new(Task::new(task, &shared));
+        let runner = Runner::new(Task::new(task, &shared), local_tasks.div_ceil(count));
         seats[executor].push((task, Mutex::new(Seat { runner, parker })));
     }
     let executors = agendas.into_iter().zip(seats).enumerate().map(|(index, (agenda, seats))| {
