@@ -11,7 +11,6 @@
 //! ```
 
 // Derived code names the library that users depend on.
-#[cfg(any(test, feature = "kafka"))]
 extern crate squall_dataplane as squall;
 
 mod acked_prefix;
@@ -25,6 +24,7 @@ mod load;
 mod multilang;
 mod registry;
 mod saved_position;
+mod share;
 mod sink;
 mod socket;
 mod suggestion;

@@ -2,6 +2,9 @@
 //!
 //! One batch is written while the next one fills. So a lone tuple leaves at once, and under load
 //! many share the cost of a write.
+//!
+//! A sink that commits holds no tuples. Its records wait in the checkpoint, and are published once
+//! that is committed, with a [`Receipt`] by which a restore knows whether they have been.
 
 use std::mem;
 use std::ops::Range;
@@ -10,7 +13,10 @@ use std::thread;
 use std::time::Duration;
 
 use memchr::memchr2;
-use squall_dataplane::{Bolt, Context, Finish, Held, Input, Output, Result, Task, bail};
+use serde::{Deserialize, Serialize};
+use squall_dataplane::{
+    Bolt, Context, Finish, Held, Input, Output, Result, State, Task, Tuple, bail,
+};
 
 use crate::format::Encode;
 
@@ -19,11 +25,21 @@ const MOST_BYTES: usize = 4 << 20;
 const MOST_RECORDS: usize = 50_000;
 
 /// Records, each followed by a line end.
-#[derive(Default)]
+#[derive(Default, Tuple)]
 pub struct Batch {
     pub bytes: Vec<u8>,
     pub ends: Vec<usize>,
     pub header: Option<Vec<u8>>,
+    /// For a sink that commits, what the destination has once it has all before this batch.
+    pub follows: Option<Receipt>,
+}
+
+/// How much of one writer's output a destination has.
+#[derive(Clone, Copy, Serialize, Deserialize, Tuple)]
+pub struct Receipt {
+    /// Stands for one life of one task, so that no other's output is ever taken for its own.
+    pub writer: u64,
+    pub records: u64,
 }
 
 impl Batch {
@@ -41,6 +57,11 @@ pub trait Destination: Send + 'static {
 
     /// An error stops the run.
     fn open(&mut self, task: &Task) -> Result;
+
+    /// Whether `write` keeps [`Receipt`]s, and leaves out the records that it already has.
+    fn can_commit(&self) -> bool {
+        false
+    }
 
     /// Returns once the records are safe. An error fails their tuples.
     fn write(&mut self, batch: &Batch, task: &Task) -> Result;
@@ -77,6 +98,11 @@ pub struct Sink<E, D> {
     held: Vec<Held>,
     writing: Vec<Held>,
     is_finishing: bool,
+    wants_to_commit: bool,
+    /// If it commits, what the destination will have before the batch that fills.
+    receipt: Option<Receipt>,
+    /// What the last checkpoint has.
+    unpublished: Vec<Batch>,
 }
 
 impl<E, D> Sink<E, D> {
@@ -90,7 +116,16 @@ impl<E, D> Sink<E, D> {
             held: Vec::new(),
             writing: Vec::new(),
             is_finishing: false,
+            wants_to_commit: true,
+            receipt: None,
+            unpublished: Vec::new(),
         }
+    }
+
+    /// Writes each record at once, also in a topology that takes checkpoints. A rollback then
+    /// repeats those since the last one.
+    pub fn at_least_once(self) -> Self {
+        Self { wants_to_commit: false, ..self }
     }
 
     pub(crate) fn configure(mut self, change: impl FnOnce(&mut D)) -> Self {
@@ -118,6 +153,25 @@ impl<E: Encode, D: Destination> Sink<E, D> {
     fn writer(&self) -> &Writer {
         self.writer.as_ref().expect("it was prepared")
     }
+
+    /// Takes the batch that fills, unless it is empty.
+    fn seal(&mut self) -> Option<Batch> {
+        let &end = self.filling.ends.last()?;
+        self.spare.ends.clear();
+        let mut batch = mem::replace(&mut self.filling, mem::take(&mut self.spare));
+        batch.bytes.truncate(end);
+        (batch.header, batch.follows) = (self.format.header().map(Vec::from), self.receipt);
+        self.receipt.iter_mut().for_each(|receipt| receipt.records += batch.ends.len() as u64);
+        Some(batch)
+    }
+
+    fn wait_for(&mut self, job: Job) -> Result {
+        let (jobs, results) = self.writer();
+        let done = jobs.send(job).ok().and_then(|()| results.recv().ok());
+        let (batch, result) = done.context("its writer has gone")?;
+        self.spare = batch;
+        result
+    }
 }
 
 impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
@@ -129,6 +183,8 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
     fn prepare(&mut self, task: &Task) -> Result {
         let mut destination = self.destination.take().context("it was prepared twice")?;
         destination.open(task)?;
+        let commits = self.wants_to_commit && task.is_checkpointed() && destination.can_commit();
+        self.receipt = commits.then(|| Receipt { writer: fastrand::u64(..), records: 0 });
         let ((jobs, to_do), (done, results), task) = (channel(), channel(), task.clone());
         thread::Builder::new().name("sink".into()).spawn(move || {
             while let Some(job) = next_job(&to_do, &mut destination, &task) {
@@ -147,9 +203,31 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
         Ok(())
     }
 
+    fn state(&mut self, state: &mut State) -> Result {
+        let task = state.task().clone();
+        if !task.is_checkpointed() {
+            return Ok(());
+        }
+        let sealed = self.receipt.and_then(|_| self.seal());
+        self.unpublished.extend(sealed);
+        state.spread("unpublished", &mut self.unpublished, |saved| {
+            Ok(saved.into_iter().skip(task.index()).step_by(task.peers().len()).flatten().collect())
+        })?;
+        state.spread("finished", &mut self.is_finishing, |saved| Ok(!saved.contains(&false)))?;
+        if state.is_restoring() { self.committed() } else { Ok(()) }
+    }
+
+    fn committed(&mut self) -> Result {
+        let mut batches = mem::take(&mut self.unpublished).into_iter();
+        batches.try_for_each(|batch| self.wait_for(Job::Write(batch)))
+    }
+
     #[inline]
     fn execute(&mut self, tuple: Input<E::In>, out: &mut Output<()>) -> Result {
         self.append(tuple)?;
+        if self.receipt.is_some() {
+            return Ok(());
+        }
         self.held.push(tuple.hold(out));
         if self.held.len() == 1 && self.writing.is_empty() {
             // The batch leaves after this slice, with whatever else has come by then.
@@ -162,6 +240,9 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
     }
 
     fn wake(&mut self, out: &mut Output<()>) -> Result {
+        if self.receipt.is_some() {
+            return Ok(());
+        }
         if !self.writing.is_empty() {
             let Ok((batch, written)) = self.writer().1.try_recv() else { return Ok(()) };
             match written {
@@ -170,11 +251,7 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
             }
             self.spare = batch;
         }
-        if let Some(&end) = self.filling.ends.last() {
-            self.spare.ends.clear();
-            let mut batch = mem::replace(&mut self.filling, mem::take(&mut self.spare));
-            batch.bytes.truncate(end);
-            batch.header = self.format.header().map(Vec::from);
+        if let Some(batch) = self.seal() {
             mem::swap(&mut self.held, &mut self.writing);
             self.writer().0.send(Job::Write(batch)).ok().context("its writer has gone")?;
             out.resume_input();
@@ -183,6 +260,10 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
     }
 
     fn finish(&mut self, _: &mut Output<()>) -> Result<Finish> {
+        if self.receipt.is_some() {
+            self.is_finishing = true;
+            return Ok(Finish::Done);
+        }
         if !self.held.is_empty() || !self.writing.is_empty() {
             return Ok(Finish::Later);
         }
@@ -193,6 +274,12 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
             Ok((_, finished)) => finished.map(|()| Finish::Done),
             Err(_) => Ok(Finish::Later),
         }
+    }
+
+    /// The last records are published after `finish`.
+    fn cleanup(&mut self) -> Result {
+        let is_due = self.receipt.is_some() && self.is_finishing;
+        if is_due { self.wait_for(Job::Finish) } else { Ok(()) }
     }
 }
 

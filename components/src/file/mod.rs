@@ -2,6 +2,7 @@
 
 mod follow;
 mod once;
+mod parts;
 mod pattern;
 mod pipe;
 mod sink;

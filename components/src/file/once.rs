@@ -6,30 +6,21 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use squall_dataplane::{Context, Next, Result, Spout, SpoutOutput, Task};
-use xxhash_rust::xxh3::xxh3_64;
+use squall_dataplane::{Context, Next, Result, Spout, SpoutOutput, State, Task};
 
+use super::parts::{Dealer, Input, Part, Parts};
 use super::pattern::Pattern;
 use super::pipe::Pipe;
 use super::{RecordId, STANDARD_STREAM};
 use crate::format::{Decode, Lines, Place, Progress, Records};
 
-/// Tasks take a file's blocks in turn. Their size is fixed, so that tasks agree on them even if
-/// the file grows.
-const BLOCK_BYTES: u64 = 1_000_000;
-
-/// The lines of a file that start in a range of bytes.
-struct Part {
-    file: usize,
-    start: u64,
-    end: u64,
-}
-
 pub struct Once<F> {
-    /// Each with its name in messages.
-    files: Vec<(PathBuf, String)>,
-    parts: Vec<Part>,
+    /// Where the files' names start.
+    base: PathBuf,
+    parts: Parts,
     current: usize,
+    /// The current part's file, in messages.
+    name: String,
     records: Records<Box<dyn Read + Send>, F>,
     format: F,
     /// By file and offset. They are counted only if a line has to be named.
@@ -37,26 +28,11 @@ pub struct Once<F> {
 }
 
 impl<F: Decode> Once<F> {
-    pub fn of_files(pattern: &Pattern, format: F, task: &Task) -> Result<Self> {
-        let mut this = Self::new(Box::new(io::empty()), format, task);
-        let (index, tasks) = (task.index() as u64, task.peers().len() as u64);
-        for (file, path) in pattern.some_files()?.into_iter().enumerate() {
-            let name = path.display().to_string();
-            let length = path.metadata().with_context(|| format!("cannot read {name}"))?.len();
-            // By its name and not its number, in case the tasks have found different files.
-            let own_name = path.strip_prefix(&pattern.base).unwrap_or(&path).as_os_str();
-            let first_task =
-                if own_name.is_empty() { 0 } else { xxh3_64(own_name.as_encoded_bytes()) % tasks };
-            let is_split = tasks > 1 && this.format.is_line_by_line();
-            let block = if is_split { BLOCK_BYTES } else { u64::MAX };
-            let blocks = (0..=length / block).filter(|it| (first_task + it) % tasks == index);
-            this.parts.extend(blocks.map(|it| Part {
-                file,
-                start: it * block,
-                end: (it + 1) * block,
-            }));
-            this.files.push((path, name));
-        }
+    pub fn of_files(pattern: Pattern, format: F, task: &Task) -> Result<Self> {
+        let dealer = Dealer::new(task, format.is_line_by_line());
+        let parts = dealer.find(&pattern, task.is_checkpointed())?;
+        let mut this =
+            Self { base: pattern.base, parts, ..Self::new(Box::new(io::empty()), format, task) };
         this.open_part()?;
         Ok(this)
     }
@@ -66,34 +42,75 @@ impl<F: Decode> Once<F> {
         if task.index() > 0 {
             return Ok(Self::new(Box::new(io::empty()), format, task));
         }
-        let (input, name) = if path == Path::new(STANDARD_STREAM) {
+        let (input, name): (_, String) = if path == Path::new(STANDARD_STREAM) {
             (Pipe::spawn(|| Ok(io::stdin()), task.waker())?, "standard input".into())
         } else {
             // Opening a named pipe waits for its writer, so that too is left to the thread.
             let pipe = path.to_owned();
             (Pipe::spawn(|| File::open(pipe), task.waker())?, path.display().to_string())
         };
-        let parts = vec![Part { file: 0, start: 0, end: u64::MAX }];
-        Ok(Self { files: vec![(path.into(), name)], parts, ..Self::new(input, format, task) })
+        let list = vec![Part { file: 0, start: 0, end: u64::MAX }];
+        let parts = Parts { files: vec![Input::default()], list };
+        Ok(Self { base: PathBuf::from(&name), parts, name, ..Self::new(input, format, task) })
     }
 
     fn new(input: Box<dyn Read + Send>, format: F, task: &Task) -> Self {
         Self {
-            files: Vec::new(),
-            parts: Vec::new(),
+            base: PathBuf::new(),
+            parts: Parts::default(),
             current: 0,
+            name: String::new(),
             records: Records::new(input, format.clone(), task.max_tuple_bytes()),
             format,
             lines_before: RefCell::default(),
         }
     }
 
+    fn path(&self, file: usize) -> PathBuf {
+        self.parts.files[file].path(&self.base)
+    }
+
     fn open_part(&mut self) -> Result {
-        let Some(part) = self.parts.get(self.current) else { return Ok(()) };
-        let (path, name) = &self.files[part.file];
-        self.records.format = self.format.clone();
-        seek(&mut self.records.lines, path, part.start)
-            .with_context(|| format!("cannot read {name}"))
+        let Some(&Part { file, start, .. }) = self.parts.list.get(self.current) else {
+            return Ok(());
+        };
+        let path = self.path(file);
+        (self.name, self.records.format) = (path.display().to_string(), self.format.clone());
+        let mut open = || {
+            if start > 0 && self.format.awaits_header() {
+                seek(&mut self.records.lines, &path, 0)?;
+                self.records.reread_header(start)?;
+            }
+            Result::<_>::Ok(seek(&mut self.records.lines, &path, start)?)
+        };
+        open().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// The parts are kept apart from the progress, so that they are written only once.
+    pub fn state(&mut self, state: &mut State) -> Result {
+        let (mut own, mut all) = ((self.current, self.records.lines.offset()), Vec::new());
+        state.spread("progress", &mut own, |saved| {
+            all = saved;
+            Ok((0, 0))
+        })?;
+        let dealer = Dealer::new(state.task(), self.format.is_line_by_line());
+        state.spread("parts", &mut self.parts, |mut left| {
+            for (parts, &(current, offset)) in left.iter_mut().zip(&all) {
+                parts.list.drain(..current);
+                parts.list.iter_mut().take(1).for_each(|it| it.start = it.start.max(offset));
+            }
+            let is_rescaled = left.len() as u64 != dealer.tasks;
+            Ok(if is_rescaled {
+                dealer.deal_again(left)
+            } else {
+                left.swap_remove(dealer.index as usize)
+            })
+        })?;
+        if all.is_empty() {
+            return Ok(());
+        }
+        self.parts.files.iter().try_for_each(|input| input.check_is_unchanged(&self.base))?;
+        self.open_part()
     }
 
     #[inline]
@@ -101,9 +118,9 @@ impl<F: Decode> Once<F> {
     where
         S: Spout<Out = F::Out, Id = RecordId>,
     {
-        let Some(part) = self.parts.get(self.current) else { return Ok(Next::End) };
+        let Some(part) = self.parts.list.get(self.current) else { return Ok(Next::End) };
         let id = |start| RecordId { source: self.current, start };
-        match self.records.next_before(part.end, &self.files[part.file].1, out, id)? {
+        match self.records.next_before(part.end, &self.name, out, id)? {
             Progress::Record(_) | Progress::Skipped => {}
             Progress::Waiting => return Ok(Next::Idle),
             Progress::Ended => {
@@ -115,9 +132,9 @@ impl<F: Decode> Once<F> {
     }
 
     pub fn origin(&self, id: &RecordId) -> Option<String> {
-        let part = &self.parts[id.source];
+        let part = &self.parts.list[id.source];
         let line = self.count_lines_before(part).ok()? + id.start.lines + 1;
-        Some(format!("{}:{line}", self.files[part.file].1))
+        Some(format!("{}:{line}", self.path(part.file).display()))
     }
 
     /// Goes on from the nearest count that it has, so that many bad lines take one pass.
@@ -127,7 +144,7 @@ impl<F: Decode> Once<F> {
         let (from, mut count) = nearest.map_or((0, 0), |(&(_, from), &count)| (from, count));
         if from < start {
             let mut lines = Lines::new(Box::new(io::empty()) as _, 0);
-            seek(&mut lines, &self.files[file].0, from)?;
+            seek(&mut lines, &self.path(file), from)?;
             while lines.next_before(start, |_, _| false)?.is_some() {
                 count += 1;
             }

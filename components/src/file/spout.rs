@@ -1,9 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task};
+use squall_dataplane::{Next, Result, Spout, SpoutOutput, State, Task};
 
-use super::follow::Follower;
+use super::follow::{self, Follower};
 use super::once::Once;
 use super::pattern::Pattern;
 use super::{RecordId, STANDARD_STREAM, lasting};
@@ -37,7 +37,7 @@ struct Options {
 
 enum Reader<F> {
     Nothing,
-    Once(Once<F>),
+    Once(Box<Once<F>>),
     Follower(Box<Follower<F>>),
 }
 
@@ -95,16 +95,32 @@ impl<F: Decode> Spout for FileSpout<F> {
             (&self.options, self.format.clone());
         let resumes = resumes.unwrap_or(*follows);
         if self.is_pipe() {
-            self.reader = Reader::Once(Once::of_pipe(path, format, task)?);
+            self.reader = Reader::Once(Once::of_pipe(path, format, task)?.into());
         } else if !follows && !resumes {
-            self.reader = Reader::Once(Once::of_files(&Pattern::new(path)?, format, task)?);
+            self.reader = Reader::Once(Once::of_files(Pattern::new(path)?, format, task)?.into());
         } else if task.index() == 0 {
             let saved = resumes.then(|| SavedPosition::new(task, positions));
-            let path = if *follows { lasting(path, task)? } else { std::path::absolute(path)? };
+            let must_last = *follows || task.is_checkpointed();
+            let path = if must_last { lasting(path, task)? } else { std::path::absolute(path)? };
             let pattern = Pattern::new(&path)?;
             self.reader =
                 Reader::Follower(Follower::new(pattern, format, *follows, saved, task)?.into());
         }
+        Ok(())
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        let is_pipe = self.is_pipe();
+        match &mut self.reader {
+            Reader::Once(_) if is_pipe => Ok(()),
+            Reader::Once(once) => once.state(state),
+            Reader::Follower(follower) => follower.state(state),
+            Reader::Nothing => follow::keep(state, &mut None),
+        }
+    }
+
+    fn committed(&mut self) -> Result {
+        self.follower().into_iter().for_each(Follower::committed);
         Ok(())
     }
 
@@ -135,7 +151,7 @@ impl<F: Decode> Spout for FileSpout<F> {
     }
 
     fn close(&mut self) -> Result {
-        self.follower().map_or(Ok(()), Follower::save)
+        self.follower().map_or(Ok(()), Follower::close)
     }
 
     fn origin(&self, id: &RecordId) -> Option<String> {

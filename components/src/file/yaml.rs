@@ -71,13 +71,15 @@ struct Out {
     guard_formulas: Option<bool>,
     roll_bytes: Option<u64>,
     roll_secs: Option<f64>,
+    #[serde(default)]
+    at_least_once: bool,
     host: Option<String>,
     #[serde(default)]
     shared: bool,
 }
 
 fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
-    let Out { format, separator, header, guard_formulas, roll_bytes, .. } = with;
+    let Out { format, separator, header, guard_formulas, roll_bytes, at_least_once, .. } = with;
     let format = format.or(FormatName::of(&path)).unwrap_or(FormatName::Lines);
     let csv = CsvOptions { separator, header, guard_formulas, ..CsvOptions::default() };
     let format = RowsOut::new(format, setup.input_fields()?, csv)?;
@@ -86,6 +88,7 @@ fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
     place(&mut setup, with.host, with.shared || path == Path::new(STANDARD_STREAM));
     Ok(setup.bolt(move || {
         let sink = FileSink::new(&path, format.clone());
+        let sink = if at_least_once { sink.at_least_once() } else { sink };
         let sink = roll_bytes.into_iter().fold(sink, FileSink::roll_at);
         period.into_iter().fold(sink, FileSink::roll_every)
     }))

@@ -87,6 +87,11 @@ impl<R: Read> Lines<R> {
         (!self.is_skipping).then_some(self.place)
     }
 
+    /// No line that is still to come starts before this offset.
+    pub fn offset(&self) -> u64 {
+        self.place.offset
+    }
+
     /// Gives back the memory that holds nothing.
     pub fn shrink(&mut self) {
         self.buffer = self.buffer[self.start..self.end].to_vec();

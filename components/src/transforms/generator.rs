@@ -2,8 +2,9 @@ use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use squall_dataplane::{Emit, Next, Result, Spout, SpoutOutput, Task, Tuple, ensure};
+use squall_dataplane::{Emit, Next, Result, Spout, SpoutOutput, State, Task, Tuple, ensure};
 
+use crate::share::Share;
 use crate::{Added, Fields, Setup, Value, Values};
 
 /// How much lost time is made up for, so that a pause is not followed by a flood.
@@ -13,13 +14,13 @@ const RATES: std::ops::RangeFrom<f64> = 1e-6..;
 
 /// Emits what a function makes of 0, 1, 2 and so on, each tracked and replayed until it is acked.
 ///
-/// Its tasks share the numbers and the rate. A restarted task starts its numbers again.
+/// Its tasks share the numbers and the rate. A restarted task goes on from the last checkpoint, or
+/// without one starts its numbers again.
 pub struct Generator<T, F> {
     make: F,
     per_second: Option<f64>,
     count: Option<u64>,
-    next: u64,
-    tasks: u64,
+    share: Share,
     /// A number, and when it is due.
     schedule: Option<(u64, Instant)>,
     /// Those before this number are due, so the clock is not read for them.
@@ -37,7 +38,7 @@ impl<T: Tuple, F: FnMut(u64) -> T> Generator<T, F> {
 impl<T, F> Generator<T, F> {
     fn emitting(make: F) -> Self {
         let (per_second, count, schedule, emits) = Default::default();
-        Self { make, per_second, count, next: 0, tasks: 1, schedule, due_before: 0, emits }
+        Self { make, per_second, count, share: Share::WHOLE, schedule, due_before: 0, emits }
     }
 
     /// Emits no more than this many tuples a second, over all tasks.
@@ -52,16 +53,15 @@ impl<T, F> Generator<T, F> {
 
     /// The time at which the next number is due, unless that has come.
     fn wait(&mut self, rate: f64, now: Instant) -> Option<Instant> {
-        let (number, time) =
-            *self.schedule.get_or_insert((self.next - self.next % self.tasks, now));
-        let mut due = time + Duration::from_secs_f64((self.next - number) as f64 / rate);
+        let Share { next, tasks, .. } = self.share;
+        let (number, time) = *self.schedule.get_or_insert((next - next % tasks, now));
+        let mut due = time + Duration::from_secs_f64((next - number) as f64 / rate);
         if now.saturating_duration_since(due) > CATCH_UP {
             due = now - CATCH_UP;
-            self.schedule = Some((self.next, due));
+            self.schedule = Some((next, due));
         }
         let Some(late) = now.checked_duration_since(due) else { return Some(due) };
-        self.due_before =
-            self.next.saturating_add((late.as_secs_f64() * rate) as u64).saturating_add(1);
+        self.due_before = next.saturating_add((late.as_secs_f64() * rate) as u64).saturating_add(1);
         None
     }
 }
@@ -71,21 +71,26 @@ impl<T: Tuple, E: Emit<T>, F: FnMut(u64) -> E + Send + 'static> Spout for Genera
     type Id = ();
 
     fn open(&mut self, task: &Task) -> Result {
-        (self.next, self.tasks) = (task.index() as u64, task.peers().len() as u64);
+        self.share = Share::of(task);
         check(self.per_second)
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        self.share.state(state)
     }
 
     #[inline]
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
-        if self.count.is_some_and(|count| self.next >= count) {
+        if self.count.is_some_and(|count| self.share.next >= count) {
             return Ok(Next::End);
         }
-        let rate = self.per_second.filter(|_| self.next >= self.due_before);
+        let rate = self.per_second.filter(|_| self.share.next >= self.due_before);
         if let Some(due) = rate.and_then(|rate| self.wait(rate, out.now())) {
             return Ok(Next::At(due));
         }
-        out.emit((), (self.make)(self.next));
-        self.next += self.tasks;
+        if let Some(number) = self.share.take() {
+            out.emit((), (self.make)(number));
+        }
         Ok(Next::More)
     }
 

@@ -3,6 +3,7 @@
 // Derived code names the library that users depend on.
 extern crate squall_dataplane as squall;
 
+mod checkpoints;
 mod following;
 mod formats;
 mod lines;

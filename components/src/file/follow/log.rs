@@ -171,8 +171,8 @@ impl<F: Decode> Log<F> {
         Ok(matches!(progress, Progress::Record(_) | Progress::Skipped))
     }
 
-    /// Moves the position up to the records that are not acked.
-    pub fn advance_position(&mut self) -> Result {
+    /// Moves the position up to the records that are not acked. Returns whether it got there.
+    pub fn advance_position(&mut self) -> Result<bool> {
         let Place { offset, lines } = self.prefix.position();
         if offset != self.position.mark.offset {
             let mark = self.file()?.map(|file| Mark::at(file, offset)).transpose()?.flatten();
@@ -182,6 +182,13 @@ impl<F: Decode> Log<F> {
             }
             self.release();
         }
-        Ok(())
+        Ok(offset == self.position.mark.offset)
+    }
+
+    /// For a log that is gone: a position that no file fits, so that a restore reports the loss.
+    pub fn lost_position(&self) -> Position {
+        let Place { offset, lines } = self.prefix.position();
+        let (identity, mark) = (Identity::default(), Mark::of_no_file(offset));
+        Position { identity, mark, lines, ..self.position.clone() }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::fmt::{self, Display, Formatter};
 use std::fs::{File, Metadata};
 use std::mem;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use squall_dataplane::Result;
+use squall_dataplane::{Result, Task, ensure};
 
 use super::folders::Folders;
 use super::log::{Log, Position, State};
@@ -27,6 +28,7 @@ pub struct Logs<F> {
     pub follows: bool,
     format: F,
     longest: usize,
+    is_checkpointed: bool,
     added: usize,
 }
 
@@ -35,11 +37,27 @@ struct Scan {
     folders: Folders,
     known: HashSet<Identity>,
     now: Instant,
+    losses: Vec<Loss>,
+}
+
+/// A file that may have held more than was read of it.
+pub struct Loss {
+    path: PathBuf,
+    identity: Identity,
+    lines: u64,
+}
+
+impl Display for Loss {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (name, lines) = (self.path.display(), self.lines);
+        write!(f, "{name} was emptied or removed; any lines after line {lines} are gone")
+    }
 }
 
 impl<F: Decode> Logs<F> {
-    pub fn new(pattern: Pattern, follows: bool, format: F, longest: usize) -> Self {
-        Self { all: Vec::new(), pattern, follows, format, longest, added: 0 }
+    pub fn new(pattern: Pattern, follows: bool, format: F, task: &Task) -> Self {
+        let (longest, is_checkpointed) = (task.max_tuple_bytes(), task.is_checkpointed());
+        Self { all: Vec::new(), pattern, follows, format, longest, is_checkpointed, added: 0 }
     }
 
     pub fn add(&mut self, position: Position, now: Instant) -> &mut Log<F> {
@@ -53,7 +71,22 @@ impl<F: Decode> Logs<F> {
         self.all.binary_search_by_key(&number, |log| log.number).ok()
     }
 
-    pub fn scan(&mut self, now: Instant) -> Result {
+    /// The first scan after a restore. It refuses a file that was written over, of which nobody
+    /// knows what the state has had.
+    pub fn scan_restored(&mut self, now: Instant) -> Result<Vec<Loss>> {
+        let losses = self.scan(now)?;
+        for Loss { path, identity, lines } in &losses {
+            ensure!(
+                !path.metadata().is_ok_and(|it| Identity::of(&it) == *identity),
+                "{} has changed since the checkpoint, which has read {lines} lines of it; to read \
+                 it from its start, replace it with a copy",
+                path.display()
+            );
+        }
+        Ok(losses)
+    }
+
+    pub fn scan(&mut self, now: Instant) -> Result<Vec<Loss>> {
         let mut matched = Vec::new();
         for name in self.pattern.files()? {
             matched.extend(name.metadata().map(|it| (Identity::of(&it), (name, it))));
@@ -62,7 +95,7 @@ impl<F: Decode> Logs<F> {
             matched.iter().map(|(identity, file)| (*identity, file)).collect();
         let named = self.all.iter().filter(|log| log.state != State::Gone);
         let known = named.map(|log| log.position.identity).collect();
-        let mut scan = Scan { folders: Folders::default(), known, now };
+        let mut scan = Scan { folders: Folders::default(), known, now, losses: Vec::new() };
 
         // An empty file may have been filled, copied and truncated without a trace.
         let mut suspects = Vec::new();
@@ -89,7 +122,7 @@ impl<F: Decode> Logs<F> {
                 notice(log, metadata, now);
             }
         }
-        self.tidy(now)
+        self.tidy(now).map(|()| scan.losses)
     }
 
     /// Finds out what has become of a file.
@@ -154,15 +187,17 @@ impl<F: Decode> Logs<F> {
         }
 
         let unread = log.seen.map(|(length, _)| length > mark.offset);
-        if shorter.is_none() && self.follows && unread != Some(false) {
-            let (name, lines) = (log.label(), log.prefix.position().lines);
-            tracing::warn!("{name} was emptied or removed; any lines after line {lines} are gone");
+        if shorter.is_none() && (self.follows || self.is_checkpointed) && unread != Some(false) {
+            let lines = log.prefix.position().lines;
+            scan.losses.push(Loss { path: log.path.clone(), identity: own, lines });
         }
         (log.state, log.is_ready, log.tail().file) = (State::Gone, true, None);
         // It was copied before the last lines were written, so all of the copy has been read.
         if let Some((path, metadata, copy)) = shorter {
             let acked = log.prefix.position();
-            let mark = Mark::at(&copy, acked.offset.min(metadata.len()))?.unwrap_or_default();
+            // With checkpoints nothing may be read twice.
+            let done = if self.is_checkpointed { mark.offset } else { acked.offset };
+            let mark = Mark::at(&copy, done.min(metadata.len()))?.unwrap_or_default();
             let identity = Identity::of(&metadata);
             let position = Position { identity, mark, lines: acked.lines, ..log.position.clone() };
             scan.known.insert(identity);

@@ -12,7 +12,7 @@ const WINDOW: usize = 1024;
 
 /// Stays the same through a rename. The device is left out, because its number differs between
 /// boots and between the hosts that share it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub inode: u64,
     /// Inodes are used again at once.
@@ -47,6 +47,10 @@ impl Mark {
     pub fn at(file: &File, offset: u64) -> io::Result<Option<Self>> {
         let (head, tail) = (checksum(file, offset.min(WINDOW as u64))?, checksum(file, offset)?);
         Ok(head.zip(tail).map(|(head, tail)| Self { offset, head, tail }))
+    }
+
+    pub fn of_no_file(offset: u64) -> Self {
+        Self { offset, ..Self::default() }
     }
 
     pub fn fits(self, file: &File) -> io::Result<bool> {

@@ -13,10 +13,10 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task};
+use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task, ensure};
 
 use self::changes::{Changes, LOOK_EVERY};
-use self::log::{Position, State};
+use self::log::{Log, Position, State};
 use self::logs::Logs;
 use super::RecordId;
 use super::pattern::Pattern;
@@ -48,6 +48,8 @@ pub struct Follower<F> {
     wants_scan: bool,
     store: Option<SavedPosition>,
     saved: Vec<Position>,
+    /// What the last checkpoint has, which counts for more than what the store has.
+    checkpointed: Option<Vec<Position>>,
     is_unsaved: bool,
     next_save: Instant,
 }
@@ -61,13 +63,13 @@ impl<F: Decode> Follower<F> {
         task: &Task,
     ) -> Result<Self> {
         if let Err(error) = pattern.some_files() {
-            squall_dataplane::ensure!(follows, error);
+            ensure!(follows, error);
             tracing::warn!("`{}`: {error:#}; waiting for it", task.component());
         }
         Ok(Self {
             is_active: false,
             task: task.clone(),
-            logs: Logs::new(pattern, follows, format, task.max_tuple_bytes()),
+            logs: Logs::new(pattern, follows, format, task),
             changes: Changes::new(task),
             watched: 0,
             turn: (0, 0),
@@ -77,6 +79,7 @@ impl<F: Decode> Follower<F> {
             wants_scan: true,
             store,
             saved: Vec::new(),
+            checkpointed: None,
             is_unsaved: false,
             next_save: task.now(),
         })
@@ -145,6 +148,9 @@ impl<F: Decode> Follower<F> {
     pub fn attend(&mut self, now: Instant) -> Result<Option<Instant>> {
         let is_reading = self.is_active && !self.has_ended;
         let next_look = if is_reading { self.look(now)? } else { None };
+        if self.task.is_checkpointed() {
+            return Ok(next_look);
+        }
         let has_drained = || self.logs.all.iter().all(|log| log.prefix.pending() == 0);
         if self.is_unsaved && (now >= self.next_save || !is_reading && has_drained()) {
             self.next_save = now + SAVE_EVERY;
@@ -179,15 +185,19 @@ impl<F: Decode> Follower<F> {
     }
 
     fn load(&mut self, now: Instant) -> Result<Poll<()>> {
-        match self.store.as_ref().map(|store| store.load::<Vec<Position>>(VERSION)) {
+        let store = self.store.as_ref().filter(|_| self.checkpointed.is_none());
+        match store.map(|store| store.load::<Vec<Position>>(VERSION)) {
             Some(Poll::Pending) => return Ok(Poll::Pending),
             Some(Poll::Ready(saved)) => self.saved = saved?.unwrap_or_default(),
             None => {}
         }
-        for position in &self.saved {
+        for position in self.checkpointed.as_ref().unwrap_or(&self.saved) {
             if self.logs.pattern.matches(&position.name) {
                 self.logs.add(position.clone(), now);
             }
+        }
+        if self.checkpointed.is_some() {
+            self.logs.scan_restored(now)?.into_iter().for_each(|loss| self.task.report_error(loss));
         }
         Ok(Poll::Ready(()))
     }
@@ -196,7 +206,7 @@ impl<F: Decode> Follower<F> {
         let began = Instant::now();
         let Pattern { path, base, .. } = &self.logs.pattern;
         self.changes.watch_folder(path.parent().filter(|it| it.is_dir()).unwrap_or(base));
-        self.logs.scan(now)?;
+        self.logs.scan(now)?.iter().for_each(|loss| tracing::warn!("{loss}"));
         for log in self.logs.all.iter().filter(|log| self.logs.follows && log.number > self.watched)
         {
             self.changes.watch_folder(&log.path.with_file_name(""));
@@ -211,20 +221,72 @@ impl<F: Decode> Follower<F> {
         Ok(())
     }
 
-    pub fn save(&mut self) -> Result {
-        self.is_unsaved = false;
-        let (Some(store), Some(_)) = (&self.store, self.next_scan) else { return Ok(()) };
-        let mut positions = Vec::new();
+    /// Moves each position up to the records that are not acked. Returns whether all got there.
+    fn advance(&mut self) -> Result<bool> {
+        let mut have_arrived = true;
         for log in self.logs.all.iter_mut().filter(|log| log.state != State::Gone) {
-            log.advance_position()?;
-            positions.push(log.position.clone());
+            have_arrived &= log.advance_position()?;
         }
         // The file being read may have been closed.
         self.turn.1 = 0;
-        if positions != self.saved {
+        Ok(have_arrived)
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        let named = self.logs.all.iter().filter(|log| log.state != State::Gone);
+        named.map(|log| log.position.clone()).collect()
+    }
+
+    fn save(&mut self) -> Result {
+        self.is_unsaved = false;
+        if self.store.is_some() && self.next_scan.is_some() {
+            self.advance()?;
+            self.store(self.positions())?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, positions: Vec<Position>) -> Result {
+        if let Some(store) = self.store.as_ref().filter(|_| positions != self.saved) {
             store.save(VERSION, &positions)?;
             self.saved = positions;
         }
         Ok(())
     }
+
+    pub fn state(&mut self, state: &mut squall_dataplane::State) -> Result {
+        if self.next_scan.is_some() {
+            // A file that has just been copied and truncated goes on in its copy.
+            if !self.advance()? {
+                self.scan(self.task.now())?;
+                self.task.waker().wake();
+                ensure!(self.advance()?, "a file keeps changing under its position");
+            }
+            let unread =
+                self.logs.all.iter().filter(|log| log.state == State::Gone && log.is_ready);
+            let positions = self.positions().into_iter().chain(unread.map(Log::lost_position));
+            self.checkpointed = Some(positions.collect());
+        }
+        keep(state, &mut self.checkpointed)
+    }
+
+    pub fn committed(&mut self) {
+        if let Some(Err(error)) = self.checkpointed.clone().map(|positions| self.store(positions)) {
+            self.task.report_error(error);
+        }
+    }
+
+    pub fn close(&mut self) -> Result {
+        if self.task.is_checkpointed() { Ok(()) } else { self.save() }
+    }
+}
+
+/// Keeps the first task's positions in checkpoints. The other tasks have none.
+pub fn keep(state: &mut squall_dataplane::State, own: &mut Option<Vec<Position>>) -> Result {
+    let (mut json, is_first) = (serde_json::to_string(own)?, state.task().index() == 0);
+    state.spread("positions", &mut json, |mut saved| Ok(saved.swap_remove(0)))?;
+    if state.is_restoring() && is_first {
+        *own = serde_json::from_str(&json)?;
+    }
+    Ok(())
 }

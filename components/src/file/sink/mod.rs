@@ -1,4 +1,5 @@
 mod journal;
+mod receipts;
 mod rolling;
 
 use std::fs::{self, File};
@@ -15,6 +16,9 @@ use crate::sink::{Batch, Destination, Sink};
 
 /// Appends each tuple to a file as a record, and acks it once it is synced to disk. After a crash
 /// a record may be there twice, but never in part.
+///
+/// In a topology that takes checkpoints, records are appended once a checkpoint has them, and each
+/// just once.
 ///
 /// Any number of tasks and processes can write to one file.
 ///
@@ -99,6 +103,10 @@ impl Destination for Files {
         };
         self.rolling.path = check().with_context(|| format!("cannot write {name}"))?;
         Ok(())
+    }
+
+    fn can_commit(&self) -> bool {
+        self.stream.is_none()
     }
 
     fn write(&mut self, batch: &Batch, task: &Task) -> Result {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::journal::Locked;
-use crate::sink::Batch;
+use crate::sink::{Batch, Receipt};
 
 pub struct Rolling {
     pub path: PathBuf,
@@ -17,9 +17,15 @@ pub struct Rolling {
 impl Rolling {
     pub fn write(&self, batch: &Batch) -> io::Result<()> {
         let header = batch.header.as_ref().map_or(Vec::new(), |it| [it, &b"\n"[..]].concat());
-        let (mut ends, mut start) = (&batch.ends[..], 0);
-        while !ends.is_empty() {
+        let mut done = 0;
+        while done < batch.ends.len() {
             let (mut locked, now) = (Locked::open(&self.path)?, SystemTime::now());
+            if let Some(Receipt { writer, records }) = batch.follows {
+                done =
+                    done.max(locked.receipts.records_of(writer)?.saturating_sub(records) as usize);
+            }
+            let Some(ends @ [_, ..]) = batch.ends.get(done..) else { break };
+            let start = done.checked_sub(1).map_or(0, |last| batch.ends[last]);
             let length = locked.metadata.len();
             let header = if length == 0 { &header[..] } else { check_header(&locked, &header)? };
             let room = self.bytes.unwrap_or(u64::MAX).saturating_sub(length + header.len() as u64);
@@ -30,12 +36,14 @@ impl Rolling {
             }
             // A record that is larger than a file may be gets one to itself.
             let end = ends[fitting.max(1) - 1];
-            locked.append([header, &batch.bytes[start..end]])?;
+            done += fitting.max(1);
+            let receipt =
+                batch.follows.map(|it| Receipt { records: it.records + done as u64, ..it });
+            locked.append([header, &batch.bytes[start..end]], receipt)?;
             if self.period.is_some() {
                 // The file system's own clock lags, and could put it into the period before.
                 locked.file.set_modified(now)?;
             }
-            (ends, start) = (&ends[fitting.max(1)..], end);
         }
         Ok(())
     }
