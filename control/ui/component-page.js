@@ -28,7 +28,7 @@ export function componentPage({ session, signal, id, name }) {
       const diagnosis = diagnose(topology);
       const isNamed = diagnosis.component === name;
       const edges = topology.edges.filter((it) => it.from === name || it.to === name);
-      const streams = component.outputStats.map((it) => it.stream);
+      const streams = [...new Set(edges.filter((it) => it.from === name).map((it) => it.stream))];
       return {
         trail: [crumb(topology), { label: name }],
         body: [

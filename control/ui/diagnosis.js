@@ -23,14 +23,18 @@ export function diagnose({ status, schedulerInfo, diagnosis }) {
   return { label, tone, ...diagnosis };
 }
 
+/** The server puts names between backticks. */
+const emphasised = (sentence = "") =>
+  sentence.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("b", part) : part));
+
 /** For a row in a list. */
 export function verdict(topology) {
   const { tone, sentence } = diagnose(topology);
-  return h("span.verdict", h("i.dot", { class: tone }), sentence);
+  return h("span.verdict", h("i.dot", { class: tone }), h("span", emphasised(sentence)));
 }
 
 export const notice = (tone, label, sentence, ...more) =>
-  h("div.notice", { class: tone }, h("i.dot"), h("strong", label), h("p", sentence), more);
+  h("div.notice", { class: tone }, h("i.dot"), h("strong", label), h("p", emphasised(sentence)), more);
 
 export function diagnosisNotice(topology, { linked }) {
   const { label, tone, sentence, component } = diagnose(topology);

@@ -8,14 +8,14 @@ function scaled(value, step, units) {
   return Number(value.toPrecision(3)) + units[unit];
 }
 
-export const count = orDash((value) => scaled(value, 1000, ["", "k", "M", "G", "T"]));
+export const count = orDash((value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P", "E"]));
 export const rate = orDash((value) => `${count(value < 10 ? value.toFixed(1) : value)}/s`);
 export const bytes = orDash((value) => scaled(value, 1024, [" B", " KiB", " MiB", " GiB", " TiB"]));
 export const percent = orDash((share) => `${Math.round(100 * share)}%`);
 
 export const micros = orDash((value) => {
   if (value >= 60e6) return age(value / 1e6);
-  return value === 0 ? "<1 µs" : scaled(1000 * value, 1000, [" ns", " µs", " ms", " s"]);
+  return scaled(1000 * value, 1000, [" ns", " µs", " ms", " s"]);
 });
 export const millis = orDash((value) => (value === 0 ? "0 ms" : micros(1000 * value)));
 

@@ -49,13 +49,10 @@ function stack(column, x) {
   column.sort((one, other) => one.wish - other.wish);
   let floor = -Infinity;
   for (const box of column) {
-    box.y = Math.max(box.wish, floor + box.height / 2);
     // A label leads to a component, so it takes as much room.
-    floor =
-      box.y +
-      box.height / 2 +
-      SPACING +
-      (box.height === LABEL.height ? NODE.height - LABEL.height : 0);
+    const reach = box.height ? NODE.height / 2 : 0;
+    box.y = Math.max(box.wish, floor + reach);
+    floor = box.y + reach + SPACING;
   }
   const drift = mean(column.map((it) => it.y - it.wish));
   for (const box of column) Object.assign(box, { x, y: box.y - drift });
