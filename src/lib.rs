@@ -54,8 +54,8 @@ pub mod prelude {
 
     pub use crate::{
         Bolt, Context, Failure, FileSpout, Finish, Held, Input, IterSpout, KeyedState, Next,
-        Output, Result, Retry, Side, Spout, SpoutOutput, State, Task, Topology, Tuple, anyhow,
-        bail, bolt_fn, clap, ensure,
+        Output, Result, Retry, Side, Spout, SpoutOutput, State, Task, Timers, Topology, Tuple,
+        Window, Windowed, anyhow, bail, bolt_fn, clap, ensure,
     };
 }
 

@@ -30,6 +30,7 @@ mod socket;
 mod suggestion;
 mod transforms;
 mod value;
+mod window;
 #[cfg(feature = "yaml")]
 mod yaml;
 
@@ -50,5 +51,6 @@ pub use sink::Sink;
 pub use socket::{Endpoint, TcpSpout, ZeroMqSink, ZeroMqSpout};
 pub use transforms::*;
 pub use value::*;
+pub use window::*;
 #[cfg(feature = "yaml")]
 pub use yaml::Sources;

@@ -54,7 +54,7 @@ pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Tar
 pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{CheckpointMetrics, Counters, Inexact, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, Start, keys};
-pub use state::{KeyedState, State};
+pub use state::{KeyedState, State, Timers};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
     SpoutNode, Stream, Topology, bolt_fn, check_name,

@@ -50,6 +50,9 @@ pub struct TaskMetrics {
     /// The last checkpoint, which the first spout's first task reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<CheckpointMetrics>,
+    /// How far event time has come, in milliseconds since 1970; in a sum, the least.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<i64>,
 }
 
 /// A checkpoint that was committed.
@@ -111,6 +114,10 @@ counters! {
     pending: u64, +=;
     /// Records in a spout's source beyond its saved position, if it reports them.
     lag: u64, +=;
+    /// Tuples that came after their window had closed.
+    late: u64, +=;
+    /// Those among them whose stream nobody subscribes to.
+    late_dropped: u64, +=;
     /// Tuples waiting at a bolt.
     queued: u64, +=;
     /// Whether a spout is activated.
@@ -143,6 +150,7 @@ impl Metrics {
                 sum.blocked += task.blocked;
                 sum.behind += task.behind;
                 sum.readings.add(&task.readings);
+                sum.watermark = sum.watermark.into_iter().chain(task.watermark).min();
                 sum.in_call = sum.in_call.max(task.in_call);
                 sum.latency.add(&task.latency);
             }
@@ -173,6 +181,10 @@ impl Metrics {
             Counters { rollbacks: 1.., cannot_rewind: true, .. } => {
                 Some("the topology rolled back, and one of its sources cannot".into())
             }
+            Counters { late_dropped: late @ 1.., .. } => Some(format!(
+                "windows left out {}; allow more lateness, or read their stream `late`",
+                counted(late, "late tuple")
+            )),
             Counters { is_checkpointed: true, .. } => None,
             Counters { broken_links: 1.., .. } => Some("a worker was lost".into()),
             Counters { restarts: 1.., .. } => Some("a task was rebuilt after a panic".into()),

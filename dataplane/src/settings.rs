@@ -34,6 +34,7 @@ pub mod keys {
     pub const STATEFUL: &str = "topology.task.stateful";
     pub const CHECKPOINT_INTERVAL: &str = "topology.state.checkpoint.interval.ms";
     pub const HOLD_TIMEOUT: &str = "topology.state.hold.timeout.secs";
+    pub const IDLE_TIMEOUT: &str = "topology.watermark.idle.timeout.secs";
     pub const STATE_DISCARD: &str = "topology.state.discard";
     pub const STATE_STORE: &str = "topology.state.store";
     pub const STATE_START: &str = "topology.state.start";
@@ -120,6 +121,7 @@ pub(crate) struct Tuning {
     pub stateful: Option<bool>,
     pub checkpoint_interval: Duration,
     pub hold_timeout: Duration,
+    pub idle_timeout: Duration,
     pub discarded: Vec<String>,
 }
 
@@ -153,6 +155,7 @@ impl Tuning {
                 read.count(CHECKPOINT_INTERVAL, 1..=1 << 31)?.unwrap_or(1000) as u64,
             ),
             hold_timeout: read.seconds(HOLD_TIMEOUT)?.unwrap_or(Duration::from_secs(20)),
+            idle_timeout: read.seconds(IDLE_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
             discarded: read.get(STATE_DISCARD)?.unwrap_or_default(),
         };
         read.get::<String>(STATE_STORE)?;

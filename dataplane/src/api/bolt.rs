@@ -47,7 +47,7 @@ pub trait Bolt: Send + 'static {
     }
 
     /// Called after [`Task::waker`] was woken, a watched descriptor became ready, or the time given
-    /// to [`Output::wake_at`] has come.
+    /// to [`Output::wake_at`], to [`Output::wake_at_watermark`] or to [`Timers`](crate::Timers) has come.
     fn wake(&mut self, out: &mut Output<Self::Out>) -> Result {
         Ok(())
     }

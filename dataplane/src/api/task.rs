@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use mio::Interest;
 
+use crate::checkpoint::Part;
 use crate::settings::Tuning;
 use crate::topology::Planned;
 use crate::worker::{Desk, Shared};
@@ -87,6 +88,11 @@ impl Task {
         self.shared().clock.now()
     }
 
+    /// The wall clock, in milliseconds since 1970. A simulation starts at 0.
+    pub fn millis(&self) -> i64 {
+        self.shared().clock.millis()
+    }
+
     /// Lets any thread or future ask for a call of `Spout::next` or `Bolt::wake`.
     pub fn waker(&self) -> Waker {
         self.0.clone().into()
@@ -150,6 +156,13 @@ impl Task {
 
     pub(crate) fn planned(&self) -> &Planned {
         self.shared().plan.component_of(self.id())
+    }
+
+    /// What its component's tasks saved in the checkpoint that it started from.
+    pub(crate) fn restored_parts(&self) -> &[Part] {
+        let manifest = self.shared().checkpoints.as_ref().and_then(|it| it.restored.as_ref());
+        let saved = manifest.and_then(|manifest| manifest.component(self.component()));
+        saved.map_or(&[], |component| &component.parts)
     }
 
     pub(crate) fn tuning(&self) -> &Tuning {

@@ -34,6 +34,8 @@ pub(crate) struct Part {
     pub standing: Standing,
     /// A spout whose input ends, and cannot be read again.
     pub is_one_off: bool,
+    /// The highest watermark that the tuples of its streams have allowed.
+    pub latest: i64,
     pub sections: Vec<Section>,
 }
 
@@ -138,7 +140,8 @@ mod tests {
         let blob = Blob { length: 1, checksum: 2, object: Some("3".into()), inline: vec![4] };
         let (name, key_type, value_type) = ("n".into(), Some("k".into()), "v".into());
         let sections = vec![Section { name, key_type, value_type, blob }];
-        let parts = vec![Part { standing: Standing::Stopped, is_one_off: true, sections }];
+        let parts =
+            vec![Part { standing: Standing::Stopped, is_one_off: true, latest: 0, sections }];
         Manifest { id: 5, components: vec![SavedComponent { name: "c".into(), parts }] }
     }
 

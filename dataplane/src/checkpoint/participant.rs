@@ -95,7 +95,8 @@ impl Participant {
             Ok(_) if self.task.shared().is_doomed() => {}
             Ok(drafts) => {
                 outbox.send_barrier();
-                let part = Part { standing, is_one_off, sections: Vec::new() };
+                let part =
+                    Part { standing, is_one_off, latest: outbox.latest, sections: Vec::new() };
                 self.tell(Mail::Snapshot(self.task.id(), part, drafts));
             }
         }

@@ -20,6 +20,21 @@ use crate::{Counters, Emit, Error, Task, TaskId, Tuple, anyhow};
 /// A batch is full at this size, which stays in a core's cache while it is written and read.
 const BATCH_BYTES: usize = 32 << 10;
 
+/// The body of [`Kind::Watermark`].
+#[derive(Clone, Copy, PartialEq, Tuple)]
+pub(crate) struct Mark {
+    /// No earlier tuple is to be expected. `i64::MIN` promises nothing.
+    pub time: i64,
+    /// Whether its sender has no tuples, and is not to be waited for.
+    pub is_idle: bool,
+}
+
+impl Mark {
+    pub fn known(self) -> Option<i64> {
+        (self.time > i64::MIN).then_some(self.time)
+    }
+}
+
 pub(crate) struct Outbox {
     pub task: Task,
     pub counters: Counters,
@@ -39,6 +54,12 @@ pub(crate) struct Outbox {
     /// How many tuples the last slice that had any emitted.
     pub burst: u64,
     emitted_by_last_flush: u64,
+    /// For each stamp, the watermark that its tuples have allowed since it was last collected.
+    pub stamped: Vec<Option<i64>>,
+    /// The highest of those ever, which checkpoints keep: it counts once all sources are idle.
+    pub latest: i64,
+    /// The watermark that was sent last.
+    pub watermark: Option<Mark>,
     batch_bytes: usize,
     lanes: Vec<Lane>,
     /// The lanes written to since the last flush.
@@ -67,6 +88,9 @@ impl Outbox {
             screen: None,
             burst: 0,
             emitted_by_last_flush: 0,
+            stamped: Vec::new(),
+            latest: task.restored_parts().iter().fold(i64::MIN, |max, part| part.latest.max(max)),
+            watermark: None,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
             lanes: Vec::new(),
             listed: Vec::new(),
@@ -243,6 +267,18 @@ impl Outbox {
         }
     }
 
+    pub fn send_watermark(&mut self, mark: Mark) {
+        self.flush();
+        self.watermark = Some(mark);
+        let mark = Mark { is_idle: mark.is_idle || self.marker == Some(Kind::End), ..mark };
+        let post = &self.task.shared().post;
+        for lane in &self.lanes {
+            let mut packet = post.loose_packet(lane.envelope(Kind::Watermark, self.task.id()));
+            mark.write_to(&mut packet.buffer, &mut self.arena);
+            post.post(packet);
+        }
+    }
+
     /// What was on a broken link is gone: markers are sent again, and `finish` cannot be.
     pub fn link_lost(&mut self) {
         if self.task.shared().has_final_output() {
@@ -250,7 +286,7 @@ impl Outbox {
             return self.task.shared().fail(error);
         }
         self.counters.broken_links += 1;
-        self.marker = None;
+        (self.marker, self.watermark) = (None, None);
         let remote = self.lanes.iter_mut().filter(|lane| !self.task.shared().is_local(lane.to));
         remote.for_each(|lane| lane.marker = None);
     }

@@ -15,6 +15,9 @@ pub struct Output<T: Tuple> {
     pub(super) sides: Vec<(&'static str, Box<dyn AnyRoutes>)>,
     pub(crate) is_input_paused: bool,
     pub(crate) wake_at: Option<Instant>,
+    /// The watermark of the input, and the one at which to wake the bolt.
+    pub(crate) watermark: Option<i64>,
+    pub(crate) alarm: Option<i64>,
     /// The sender of the batch being executed, and the number of the input that it came by.
     pub(crate) source: (TaskId, u16),
 }
@@ -28,6 +31,8 @@ impl<T: Tuple> Output<T> {
             sides: Vec::new(),
             is_input_paused: false,
             wake_at: None,
+            watermark: None,
+            alarm: None,
             source: (0, 0),
         };
         for (bolt, number, input) in task.shared().plan.readers_of(task.id()) {
@@ -42,6 +47,15 @@ impl<T: Tuple> Output<T> {
                 }
             };
             input.grouping.connect(routes, &mut output.outbox, bolt.tasks.clone(), number);
+        }
+        for event_time in &task.planned().component.event_times {
+            let routes: &mut dyn Any = match event_time.side.map(|name| output.side_index(name)) {
+                None => &mut output.main,
+                Some(Some(index)) => output.sides[index].1.as_mut(),
+                Some(None) => continue,
+            };
+            (event_time.attach)(routes, output.outbox.stamped.len());
+            output.outbox.stamped.push(None);
         }
         output
     }
@@ -109,6 +123,35 @@ impl<T: Tuple> Output<T> {
     /// Has [`Bolt::wake`](crate::Bolt::wake) called at this time, in place of any time given before.
     pub fn wake_at(&mut self, time: Instant) {
         self.wake_at = Some(time);
+    }
+
+    /// The event time before which no more input is to be expected, once one is known. See
+    /// [`Stream::event_time`](crate::Stream::event_time).
+    #[inline]
+    pub fn watermark(&self) -> Option<i64> {
+        self.watermark
+    }
+
+    /// Has [`Bolt::wake`](crate::Bolt::wake) called once the watermark reaches this time, in place of
+    /// any time given before. Bolts downstream see that watermark only after the call.
+    pub fn wake_at_watermark(&mut self, time: i64) {
+        self.alarm = Some(time);
+    }
+
+    /// Sets [`Counters::late`](crate::Counters::late) to the tuples emitted on these streams in all.
+    /// Those that nobody subscribes to count as dropped, which makes the run inexact.
+    pub fn report_late<'a>(&mut self, streams: impl IntoIterator<Item = (&'a str, u64)>) {
+        let (mut late, mut dropped) = (0, 0);
+        for (name, tuples) in streams {
+            late += tuples;
+            dropped += self.side_index(name).map_or(tuples, |_| 0);
+        }
+        (self.outbox.counters.late, self.outbox.counters.late_dropped) = (late, dropped);
+    }
+
+    /// The time given to `wake_at_watermark`, if it has come.
+    pub(crate) fn overdue_alarm(&self) -> Option<i64> {
+        self.alarm.filter(|_| self.alarm <= self.watermark)
     }
 
     /// In `execute`: the task that sent the input, and which of the bolt's inputs it came by,

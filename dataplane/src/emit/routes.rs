@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Outbox;
 use super::combiner::Combine;
+use super::stamp::Stamp;
 use super::turns::Turns;
 use crate::{Emit, Grouping, Input, Key, KeyWriter, TaskId, Tuple};
 
@@ -53,6 +54,7 @@ enum Picker<T: Tuple> {
     Direct(Range<TaskId>),
     Custom(ChooseFn<T>, Targets),
     Combine(Box<dyn Combine<T>>),
+    Stamp(Stamp<T>),
 }
 
 impl<T: Tuple> Default for Routes<T> {
@@ -114,6 +116,10 @@ impl<T: Tuple> Routes<T> {
         self.0.push(Route { lanes: 0..0, picker: Picker::Combine(Box::new(combiner)) });
     }
 
+    pub fn add_stamp(&mut self, stamp: Stamp<T>) {
+        self.0.push(Route { lanes: 0..0, picker: Picker::Stamp(stamp) });
+    }
+
     /// Sends a tuple by the groupings, or to the one task that is named.
     #[inline(always)]
     pub fn send(&mut self, outbox: &mut Outbox, value: &impl Emit<T>, task: Option<TaskId>) {
@@ -143,7 +149,9 @@ impl<T: Tuple> Routes<T> {
         }
     }
 
-    fn send_direct(&self, outbox: &mut Outbox, value: &impl Emit<T>, task: TaskId) {
+    fn send_direct(&mut self, outbox: &mut Outbox, value: &impl Emit<T>, task: TaskId) {
+        let stamps = self.0.iter_mut().filter(|route| matches!(route.picker, Picker::Stamp(_)));
+        stamps.for_each(|stamp| stamp.send_otherwise(outbox, value));
         let lane = self.0.iter().find_map(|route| match &route.picker {
             Picker::Direct(tasks) if tasks.contains(&task) => {
                 Some(route.lanes.start + usize::from(task - tasks.start))
@@ -170,6 +178,7 @@ impl<T: Tuple> Route<T> {
                 sent[index] += 1;
                 push(index);
             }
+            Picker::Stamp(stamp) => stamp.read(value.as_view(), &mut outbox.stamped),
             Picker::All => (0..self.lanes.len()).for_each(push),
             Picker::Custom(choose, targets) => {
                 targets.chosen.clear();

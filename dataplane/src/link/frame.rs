@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 
 use crate::checkpoint::Part;
+use crate::emit::Mark;
 use crate::post::{Envelope, FailureReport, Kind};
 use crate::worker::Shared;
 use crate::{Result, Tuple, tuple};
@@ -23,13 +24,15 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
     ensure!(kind == Kind::Lost || is_in(peer, from), "task {from} is not in that worker");
 
     match kind {
-        Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier => {
+        Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier | Kind::Watermark => {
             let input = plan.component_of(to).component.inputs.get(usize::from(input));
             let input = input.filter(|input| plan.senders(input).contains(&from));
             let input =
                 input.with_context(|| format!("task {to} does not read from task {from}"))?;
             if kind == Kind::Tuples && input.grouping.check(body)?.has_final_output() {
                 shared.note_final_output();
+            } else if kind == Kind::Watermark {
+                tuple::decode::<Mark>(body)?;
             }
         }
         Kind::Acks | Kind::Extend => ensure!(body.len().is_multiple_of(16), "an ack is cut short"),

@@ -8,7 +8,7 @@ use crate::{TaskId, Tuple};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Tuple)]
 pub(crate) enum Kind {
-    // These four keep their order on a channel, and wait their turn at a bolt.
+    // These five keep their order on a channel, and wait their turn at a bolt.
     /// A batch.
     Tuples,
     /// No more tuples for now.
@@ -17,6 +17,8 @@ pub(crate) enum Kind {
     End,
     /// What came before is in the checkpoint, and what follows is not.
     Barrier,
+    /// A [`Mark`](crate::emit::Mark): how far event time has come.
+    Watermark,
     // These go to a spout, and never wait behind tuples.
     /// Anchors, to be XORed into their trees.
     Acks,

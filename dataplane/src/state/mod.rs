@@ -3,6 +3,7 @@
 mod entries;
 mod keyed;
 mod restoring;
+mod timers;
 
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ use anyhow::{Context, ensure};
 
 pub use keyed::KeyedState;
 use restoring::{Migration, Restoring};
+pub use timers::Timers;
 
 use crate::checkpoint::{Contents, Draft};
 use crate::{KEY_GROUPS, KeyWriter, Result, Task, Tuple, tuple};

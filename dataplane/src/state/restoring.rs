@@ -42,10 +42,7 @@ impl Migration {
 
 impl<'a> Restoring<'a> {
     pub fn new(task: &'a Task) -> Self {
-        let manifest = task.shared().checkpoints.as_ref().and_then(|it| it.restored.as_ref());
-        let saved = manifest.and_then(|manifest| manifest.component(task.component()));
-        let parts = saved.map_or(&[][..], |component| &component.parts);
-        Self { task, parts, migrations: Vec::new(), discarded: Vec::new() }
+        Self { task, parts: task.restored_parts(), migrations: Vec::new(), discarded: Vec::new() }
     }
 
     /// How many tasks the component had.

@@ -35,6 +35,10 @@ impl Barriers {
         Some(packet)
     }
 
+    pub fn has_any_come(&self) -> bool {
+        self.barred > 0
+    }
+
     pub fn have_all_come(&self) -> bool {
         self.barred == self.is_barred.len()
     }

@@ -7,11 +7,13 @@ use anyhow::{Context, ensure};
 use super::barriers::{Barriers, Queue};
 use super::channels::Channels;
 use super::handler::{Execution, Handler};
+use super::watermarks::Watermarks;
 use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
 use crate::checkpoint::{Participant, Standing};
-use crate::emit::{Outbox, RunId};
+use crate::emit::{Mark, Outbox, RunId};
 use crate::post::{Kind, Packet};
+use crate::worker::Phase;
 use crate::{Bolt, Finish, Output, Result, State, Task, counted, keys};
 
 /// After a batch this large, acks do not wait for the slice's end, so that the spout's table stays
@@ -37,6 +39,7 @@ pub(crate) struct BoltTask<B: Bolt> {
     channels: Channels,
     barriers: Barriers,
     participant: Option<Participant>,
+    watermarks: Option<Watermarks>,
     /// How many tuples of the queue's first batch have been executed, and the run of the last.
     cursor: usize,
     run: RunId,
@@ -58,6 +61,7 @@ impl<B: Bolt> BoltTask<B> {
             factory,
             bolt: None,
             participant: Participant::new(&out.outbox),
+            watermarks: Watermarks::new(&task, &out.outbox),
             out,
             handlers: handlers.collect(),
             queue: Queue::new(),
@@ -78,7 +82,11 @@ impl<B: Bolt> BoltTask<B> {
         for packet in post.mailbox(self.task.id()).inbox.take() {
             match packet.envelope.kind {
                 _ if packet.waited.is_some() => outbox.reclaim(packet),
-                kind @ (Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier) => {
+                kind @ (Kind::Tuples
+                | Kind::Drain
+                | Kind::End
+                | Kind::Barrier
+                | Kind::Watermark) => {
                     if kind == Kind::Tuples {
                         let late =
                             "input came after `finish`, because a spout's worker started anew";
@@ -125,7 +133,12 @@ impl<B: Bolt> BoltTask<B> {
     /// Works on the first packet of the queue. Returns whether it got to its end.
     fn take_turn(&mut self, slice: &mut Slice) -> bool {
         let envelope = self.queue[0].0.envelope;
-        self.is_pressed = envelope.awaited;
+        if envelope.kind != Kind::Watermark {
+            self.is_pressed = envelope.awaited;
+        }
+        if self.watermarks.is_some() {
+            self.note_time();
+        }
         if self.channels.note(envelope) && self.stage == Stage::Executing {
             self.call(B::drain);
         }
@@ -142,7 +155,48 @@ impl<B: Bolt> BoltTask<B> {
         unsafe { self.handlers[usize::from(envelope.input)].execute(batch, execution) };
         let is_through = self.cursor == batch.len();
         slice.calls += self.stop_executing();
+        if let Some(watermarks) = &mut self.watermarks {
+            watermarks.collect(Some(self.channels.position(envelope)), &mut self.out.outbox);
+        }
         is_through
+    }
+
+    /// Takes what the first packet of the queue says of event time.
+    fn note_time(&mut self) {
+        let (Some(watermarks), packet) = (&mut self.watermarks, &self.queue[0].0) else { return };
+        let channel = self.channels.position(packet.envelope);
+        watermarks.collect(None, &mut self.out.outbox);
+        let time = match packet.envelope.kind {
+            Kind::Watermark => watermarks.read(channel, packet.body()),
+            Kind::End => watermarks.end(channel),
+            _ => return,
+        };
+        self.out.watermark = self.out.watermark.max(time);
+        if self.stage == Stage::Executing && self.take_alarm() {
+            self.call(B::wake);
+        }
+    }
+
+    fn take_alarm(&mut self) -> bool {
+        self.out.overdue_alarm().and_then(|_| self.out.alarm.take()).is_some()
+    }
+
+    /// Passes the watermark on. Returns when to look again at the latest.
+    fn send_watermark(&mut self, now: Instant) -> Option<Instant> {
+        // What `finish` emits is not late, so its task holds time back until its own end.
+        let watermarks = self.watermarks.as_mut().filter(|_| !self.channels.have_ended())?;
+        let is_listening = self.out.has_room()
+            && !self.out.is_input_paused
+            && !self.barriers.has_any_come()
+            && self.task.shared().phase() == Phase::Active;
+        watermarks.listen(self.queue.front().map_or(now, |it| it.1), is_listening);
+        let idle_at = watermarks.idle_at();
+
+        // It must not overtake tuples that are held or being combined.
+        let is_clear = self.task.desk().handles() == 0 && self.out.outbox.bundles.due().is_none();
+        let overdue = self.out.overdue_alarm();
+        let send_at = is_clear.then(|| watermarks.send(&mut self.out.outbox, overdue, now));
+        idle_at.into_iter().chain(send_at.flatten()).min()
     }
 
     /// Acks the runs that are through. Returns how many tuples were executed.
@@ -234,7 +288,8 @@ impl<B: Bolt> Role for BoltTask<B> {
             return Ok(Step::Idle(None));
         }
         if self.stage == Stage::Executing && self.out.has_room() {
-            let is_due = self.out.wake_at.take_if(|time| *time <= slice.began).is_some();
+            let is_due =
+                self.out.wake_at.take_if(|time| *time <= slice.began).is_some() | self.take_alarm();
             if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
                 self.call(B::wake);
             }
@@ -264,6 +319,9 @@ impl<B: Bolt> Role for BoltTask<B> {
             self.task.shared().fate.outcome()?;
             self.finish()?;
         }
+        if let Some(watermarks) = &mut self.watermarks {
+            watermarks.collect(None, &mut self.out.outbox);
+        }
         let has_more = (self.is_pressed || self.has_input()) && !self.channels.are_dry();
         self.out.release_aggregates(slice.began, has_more);
         if self.stage == Stage::Done {
@@ -272,11 +330,17 @@ impl<B: Bolt> Role for BoltTask<B> {
             self.out.outbox.mark(Kind::Drain);
         }
         let deadline = self.checkpoint(slice.began);
+        let deadline = deadline.into_iter().chain(self.send_watermark(slice.began)).min();
+        if self.watermarks.is_some() {
+            let sent = self.out.outbox.watermark.and_then(Mark::known);
+            self.task.desk().report_watermark(self.out.watermark.or(sent));
+        }
 
         Ok(match self.stage {
             // A batch on its way back rings the bell.
             _ if !self.out.has_room() => Step::Idle(deadline),
             _ if self.has_input() => Step::Busy,
+            Stage::Executing if self.out.overdue_alarm().is_some() => Step::Busy,
             Stage::Executing => {
                 let times =
                     [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due(), deadline];
@@ -291,7 +355,7 @@ impl<B: Bolt> Role for BoltTask<B> {
         ensure!(self.stage == Stage::Executing, "`finish` {panic}");
         self.out.outbox.fail_by_panic(panic);
         self.stop_executing();
-        (self.out.is_input_paused, self.out.wake_at) = (false, None);
+        (self.out.is_input_paused, self.out.wake_at, self.out.alarm) = (false, None, None);
         drop(self.bolt.take());
         Ok(())
     }

@@ -32,7 +32,7 @@ impl Channels {
 
     /// Returns whether this was the last flowing channel to run dry.
     pub fn note(&mut self, envelope: Envelope) -> bool {
-        if envelope.kind == Kind::Barrier {
+        if matches!(envelope.kind, Kind::Barrier | Kind::Watermark) {
             return false;
         }
         let position = self.position(envelope);

@@ -11,6 +11,7 @@ mod handler;
 mod replays;
 mod runner;
 mod spout;
+mod watermarks;
 
 use std::time::Instant;
 

@@ -8,9 +8,10 @@ use squall_acker::{Letter, Root, Table};
 
 use super::covering::Covering;
 use super::replays::Replays;
+use super::watermarks::Watermarks;
 use super::{Role, Slice, Step};
 use crate::checkpoint::Standing;
-use crate::emit::{Outbox, Record};
+use crate::emit::{Mark, Outbox, Record};
 use crate::post::{Blame, FailureReport, Kind, Packet};
 use crate::worker::Phase;
 use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, counted, tuple};
@@ -33,6 +34,7 @@ pub(crate) struct SpoutTask<S: Spout> {
     failed: VecDeque<(Record<S::Id>, Failure, Blame)>,
     replays: Replays<S>,
     covering: Option<Covering<S>>,
+    watermarks: Option<Watermarks>,
     /// No tuple times out before this.
     next_scan: Instant,
     /// What `attend` said last.
@@ -49,6 +51,7 @@ impl<S: Spout> SpoutTask<S> {
             factory,
             spout: None,
             covering: Covering::new(&mut out),
+            watermarks: Watermarks::new(&task, &out.output.outbox),
             out,
             next: Next::More,
             failed: VecDeque::new(),
@@ -254,7 +257,18 @@ impl<S: Spout> SpoutTask<S> {
         Ok(())
     }
 
-    fn step(&self) -> Step {
+    /// Returns when to look again at the latest.
+    fn send_watermark(&mut self, now: Instant) -> Option<Instant> {
+        let is_listening = self.watermarks.is_some() && self.may_ask();
+        let (watermarks, outbox) = (self.watermarks.as_mut()?, &mut self.out.output.outbox);
+        watermarks.listen(now, is_listening);
+        let idle_at = watermarks.idle_at();
+        let send_at = outbox.bundles.due().is_none().then(|| watermarks.send(outbox, None, now));
+        self.task.desk().report_watermark(outbox.watermark.and_then(Mark::known));
+        idle_at.into_iter().chain(send_at.flatten()).min()
+    }
+
+    fn step(&self, watermark_at: Option<Instant>) -> Step {
         let has_caught =
             self.out.output.outbox.screen.as_ref().is_some_and(|it| !it.caught.is_empty());
         if has_caught
@@ -267,6 +281,7 @@ impl<S: Spout> SpoutTask<S> {
         let times = [
             may_time_out.then_some(self.next_scan),
             self.attend_at,
+            watermark_at,
             self.replays.next_due().filter(|_| self.has_room()),
             if let (Next::At(time), true) = (self.next, self.may_ask()) {
                 Some(time)
@@ -315,8 +330,12 @@ impl<S: Spout> Role for SpoutTask<S> {
         }
         let has_more = self.next == Next::More && self.may_ask();
         self.out.output.release_aggregates(slice.began, has_more);
+        if let Some(watermarks) = &mut self.watermarks {
+            watermarks.collect(None, &mut self.out.output.outbox);
+        }
         self.conclude()?;
-        Ok(self.step())
+        let watermark_at = self.send_watermark(slice.began);
+        Ok(self.step(watermark_at))
     }
 
     fn abandon(&mut self, panic: &str) -> Result {

@@ -35,10 +35,11 @@ impl Simulation {
             Assignment { placement, cores: Cores::Shared(1), ..Assignment::local(&plan, 0, None) };
         let (fate, past) = (Arc::new(Fate::new(drop)), Metrics::default());
         let beginning = Beginning { plan, fate, phase: Phase::Active, checkpoints: None, past };
-        let clock = Arc::new(Mutex::new(Instant::now()));
+        let began = Instant::now();
+        let clock = Arc::new(Mutex::new(began));
         let no_watchdog = Parker::new().unparker().clone();
         let (shared, mut executors) =
-            assemble(&assignment, beginning, Clock::Simulated(clock.clone()), no_watchdog)?;
+            assemble(&assignment, beginning, Clock::Simulated(clock.clone(), began), no_watchdog)?;
         Ok(Self { shared, executor: executors.remove(0), clock, calls: 0 })
     }
 

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 
-use super::Topology;
 use crate::{Bolt, BoltNode, Input, Output, Result, Stream, Tuple};
 
 /// A bolt made of a closure.
@@ -91,6 +90,6 @@ impl<T: Tuple> Stream<T> {
     where
         F: FnMut(Input<T>, &mut Output<U>) -> Result + Clone + Send + Sync + 'static,
     {
-        Topology(self.graph.clone()).bolt(name, move || bolt_fn(execute.clone())).shuffle(self)
+        self.topology().bolt(name, move || bolt_fn(execute.clone())).shuffle(self)
     }
 }

@@ -22,6 +22,7 @@ pub use node::{BoltNode, Node, Side, SpoutNode, Stream};
 pub(crate) use plan::Planned;
 pub use plan::{Plan, check_name};
 
+use crate::emit::EventTime;
 use crate::task::{BoltTask, Role, SpoutTask};
 use crate::{
     Assignment, Bolt, CheckpointStore, MemoryStore, Metrics, Result, Settings, Spout, Task, Worker,
@@ -47,6 +48,7 @@ pub(crate) struct Component {
     pub stays_on_host: bool,
     pub is_stateful: bool,
     pub inputs: Vec<Subscription>,
+    pub event_times: Vec<EventTime>,
     pub new_task: Box<dyn Fn(Task) -> Box<dyn Role> + Send + Sync>,
     tasks: usize,
     settings: Settings,
@@ -187,6 +189,7 @@ impl Topology {
             stays_on_host,
             is_stateful: false,
             inputs: Vec::new(),
+            event_times: Vec::new(),
             new_task: Box::new(new_task),
             tasks: 1,
             settings: Settings::default(),

@@ -10,7 +10,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::grouping::Combining;
-use super::{AnyGrouping, Component, Grouping, SharedGraph, Subscription};
+use super::{AnyGrouping, Component, Grouping, SharedGraph, Subscription, Topology};
+use crate::emit::EventTime;
 use crate::task::{Handler, handler};
 use crate::{
     Bolt, DeadLetter, Input, Key, KeyWriter, Output, Partials, Result, Targets, Tuple, keys,
@@ -56,6 +57,31 @@ pub struct Stream<T> {
 impl<T> Stream<T> {
     fn new(graph: &SharedGraph, component: usize, side: Option<&'static str>) -> Self {
         Self { graph: graph.clone(), component, side, carries: PhantomData }
+    }
+}
+
+impl<T: Tuple> Stream<T> {
+    /// Says when each tuple happened, in milliseconds since 1970, and that none comes more than
+    /// `lateness` behind an earlier one from its source. Every bolt downstream then has a
+    /// [watermark](Output::watermark).
+    pub fn event_time(
+        &self,
+        lateness: Duration,
+        time: impl Fn(T::Ref<'_>) -> Option<i64> + Send + Sync + 'static,
+    ) -> &Self {
+        let event_time = EventTime::new::<T>(self.side, Arc::new(time), lateness);
+        self.graph.borrow_mut().components[self.component].event_times.push(event_time);
+        self
+    }
+
+    /// Whether watermarks reach it, by what is declared and wired so far.
+    pub fn has_event_time(&self) -> bool {
+        super::plan::with_event_time(&self.graph.borrow().components)[self.component]
+    }
+
+    /// The topology that it is a part of, for adding a bolt that reads it.
+    pub fn topology(&self) -> Topology {
+        Topology(self.graph.clone())
     }
 }
 

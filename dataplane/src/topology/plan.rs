@@ -28,6 +28,7 @@ pub(crate) struct Planned {
     pub tasks: Range<TaskId>,
     pub settings: Settings,
     pub tuning: Tuning,
+    pub has_event_time: bool,
 }
 
 impl Plan {
@@ -38,13 +39,14 @@ impl Plan {
 
         let mut next_task = 1;
         let mut planned = Vec::new();
-        for component in components {
+        let with_event_time = with_event_time(&components);
+        for (component, has_event_time) in components.into_iter().zip(with_event_time) {
             let tasks = next_task..next_task + component.tasks as TaskId;
             next_task = tasks.end;
             let settings = settings.overridden_by(&component.settings);
             let tuning =
                 Tuning::read(&settings).with_context(|| format!("`{}`", component.name))?;
-            planned.push(Planned { component, tasks, settings, tuning });
+            planned.push(Planned { component, tasks, settings, tuning, has_event_time });
         }
         let timeouts = planned.iter().map(|it| it.tuning.message_timeout / (8 * depth.max(1)));
         let queue_time = timeouts.fold(LONGEST_QUEUE_TIME, Duration::min);
@@ -127,6 +129,17 @@ impl Plan {
         });
         inputs.filter(move |(_, _, input)| self.senders(input).contains(&task))
     }
+}
+
+/// For each component, whether it or one upstream of it declares an event time.
+pub(super) fn with_event_time(components: &[Component]) -> Vec<bool> {
+    let mut found: Vec<_> = components.iter().map(|it| !it.event_times.is_empty()).collect();
+    while let Some(next) = (0..components.len())
+        .find(|&it| !found[it] && components[it].inputs.iter().any(|input| found[input.source]))
+    {
+        found[next] = true;
+    }
+    found
 }
 
 /// Finds the first mistake, or else returns the number of hops on the longest path.

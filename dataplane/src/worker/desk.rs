@@ -135,6 +135,10 @@ impl Desk {
         lock(&self.metrics).checkpoint = Some(checkpoint);
     }
 
+    pub fn report_watermark(&self, watermark: Option<i64>) {
+        lock(&self.metrics).watermark = watermark;
+    }
+
     pub fn add_handle(&self) {
         self.handles.fetch_add(1, SeqCst);
     }

@@ -15,7 +15,8 @@ use crate::{Error, Metrics, Plan, PositionStore, TaskId, lock, os};
 
 pub(crate) enum Clock {
     Real,
-    Simulated(Arc<Mutex<Instant>>),
+    /// The time, and when it began.
+    Simulated(Arc<Mutex<Instant>>, Instant),
 }
 
 impl Clock {
@@ -23,8 +24,16 @@ impl Clock {
     pub fn now(&self) -> Instant {
         match self {
             Self::Real => Instant::now(),
-            Self::Simulated(now) => *lock(now),
+            Self::Simulated(now, _) => *lock(now),
         }
+    }
+
+    pub fn millis(&self) -> i64 {
+        let since = match self {
+            Self::Real => std::time::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            Self::Simulated(now, began) => *lock(now) - *began,
+        };
+        since.as_millis() as i64
     }
 }
 
