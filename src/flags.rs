@@ -10,10 +10,8 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::Value;
 use squall_profiler::SvgFile;
 
+use crate::local::WebFlags;
 use crate::{Result, Settings, Topology, keys};
-
-/// Kept free, so that a job which runs today does not clash with them later.
-const RESERVED: [&str; 1] = ["ui"];
 
 // The ids have a prefix because clap wants them unique even where the flags differ.
 #[derive(Args)]
@@ -50,6 +48,9 @@ pub struct RunFlags {
     /// Write a flamegraph of where the run's time went
     #[arg(id = "squall-flamegraph", long = "flamegraph", value_name = "FILE.svg")]
     pub flamegraph: Option<SvgFile>,
+
+    #[command(flatten)]
+    pub web: WebFlags,
 
     /// What the command line says about the job itself, as against how it is run.
     #[arg(skip)]
@@ -106,8 +107,7 @@ fn given(command: &Command, matches: &ArgMatches) -> String {
 
 fn clash(own: &Command) -> Option<String> {
     let flags = RunFlags::augment_args(Command::new("job"));
-    let mut taken: Vec<_> = flags.get_arguments().flat_map(spellings).collect();
-    taken.extend(RESERVED.map(|long| format!("--{long}")));
+    let taken: Vec<_> = flags.get_arguments().flat_map(spellings).collect();
     own.get_arguments().flat_map(spellings).find(|name| taken.contains(name))
 }
 

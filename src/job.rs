@@ -4,10 +4,6 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
-
 use crate::cluster::Request;
 use crate::flags::RunFlags;
 use crate::local::{self, Launch};
@@ -96,13 +92,7 @@ fn complain(error: &crate::Error, code: ExitCode) -> ExitCode {
     code
 }
 
-/// Logs to standard error, as filtered by `RUST_LOG`, unless the job has set up logging itself.
 pub(crate) fn start_logging() {
-    let filter = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
     // A cluster's agent says in one line what the ZooKeeper client says in many.
-    let usual =
-        || Targets::new().with_default(Level::INFO).with_target("zookeeper_client", Level::ERROR);
-    let filter: Targets = filter.unwrap_or_else(usual);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+    squall_control::logging::start("info,zookeeper_client=error");
 }

@@ -29,6 +29,7 @@
 //! Start with [`Spout`], [`Bolt`] and [`Topology`]. [`main`] makes an executable of a topology,
 //! [`Topology::start`] embeds it in another program, and [`testing`] runs it in a test.
 
+mod answers;
 mod cluster;
 mod flags;
 mod job;
@@ -74,6 +75,8 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/multilang.md")]
     struct Multilang;
+    #[doc = include_str!("../docs/monitoring.md")]
+    struct Monitoring;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/sockets.md")]

@@ -114,7 +114,7 @@ impl DevCluster {
         let (file, _) = self.write_settings("cluster", &common)?;
         print(format!(
             "ZooKeeper is at {zookeeper} and nimbus at {HOST}:{nimbus_port}; supervisors: {supervisors}. Logs are in {}.\n\
-             In another shell:\n\n    export SQUALL_CONFIG='{}'\n    squall submit JOB\n\nCtrl-C stops the cluster.\n",
+             In another shell:\n\n    export SQUALL_CONFIG='{}'\n    squall submit JOB\n    squall ui\n\nCtrl-C stops the cluster.\n",
             self.directory.display(),
             file.display().to_string().replace('\'', r"'\''"),
         ))?;

@@ -18,9 +18,6 @@ use squall::{Mistakes, Registry, YamlArgs};
 use squall_control::http::Cluster;
 use squall_control::settings::Settings;
 use squall_control::{credentials, nimbus, supervisor};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::output::Format;
 
@@ -81,6 +78,12 @@ enum Command {
     GetErrors(Named),
     /// Show the end of a topology's worker logs
     Logs(reports::LogOptions),
+    /// Print a link to the cluster's web UI, which signs its holder in
+    Ui {
+        /// A link that only reads: no actions, logs or tuples
+        #[arg(long)]
+        read_only: bool,
+    },
     /// Sample a running topology, and write a flamegraph of where its time goes
     Profile(profile::Options),
     /// Run ZooKeeper, nimbus and supervisors on this machine, until Ctrl-C
@@ -123,12 +126,7 @@ fn main() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 async fn command() -> ExitCode {
     let cli = Cli::parse();
-    let levels = Targets::new().with_target("squall", Level::INFO).with_default(Level::ERROR);
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    log.finish().with(levels).init();
+    squall_control::logging::start("error,squall=info");
     match run(cli).await {
         Err(error) if !error.is::<output::Closed>() => {
             eprintln!("error: {}", output::printable(&format!("{error:#}")));
@@ -175,6 +173,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         }
         Command::GetErrors(Named { name }) => reports::last_errors(&cluster()?, &name).await,
         Command::Logs(options) => reports::logs(&cluster()?, options).await,
+        Command::Ui { read_only } => output::print(cluster()?.link(read_only).await? + "\n"),
         Command::Profile(options) => profile::run(&cluster()?, options).await,
         Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
         Command::InitCluster { credentials_only } => {
@@ -200,7 +199,8 @@ async fn init_cluster(settings: &Settings, credentials_only: bool) -> Result<()>
         "The credentials are in {}. Copy to the same place\n  \
          nimbus.json              on each host that runs nimbus\n  \
          supervisor.json          on each host that runs a supervisor\n  \
-         token and authority.pem  wherever commands are typed\n\
+         token and authority.pem  wherever commands are typed\n  \
+         read-token               wherever dashboards and Prometheus read\n\
          and give zookeeper.pem to ZooKeeper, as its TLS key store.\n",
         settings.credentials_dir.display()
     ))?;

@@ -47,7 +47,7 @@ pub fn run(Options { name: folder, python }: Options) -> Result<()> {
 
     for (file, template) in if python { PYTHON } else { RUST } {
         let path = folder.join(file);
-        let text = template.replace(NAME, &name).replace("= \"*\"", &format!("= {}", dependency()));
+        let text = template.replace(NAME, &name).replace("version = \"*\"", &dependency());
         fs::create_dir_all(path.with_file_name(""))
             .and_then(|()| fs::write(&path, text))
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -61,7 +61,7 @@ pub fn run(Options { name: folder, python }: Options) -> Result<()> {
 fn dependency() -> String {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
     match checkout.filter(|folder| folder.join("dataplane/Cargo.toml").exists()) {
-        Some(folder) => format!("{{ path = {} }}", serde_json::json!(folder.to_string_lossy())),
-        None => format!("\"{}\"", env!("CARGO_PKG_VERSION")),
+        Some(folder) => format!("path = {}", serde_json::json!(folder.to_string_lossy())),
+        None => format!("version = \"{}\"", env!("CARGO_PKG_VERSION")),
     }
 }

@@ -50,6 +50,7 @@ fn summaries(topologies: &[TopologySummary]) -> String {
             tasks_total,
             workers_total,
             scheduler_info,
+            ..
         } = topology;
         let remark = scheduler_info.clone().unwrap_or_default();
         [
@@ -102,8 +103,9 @@ pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<(
                 ))
             });
             format!(
-                "{}\n{}\n{}{}",
+                "{}\n{}\n\n{}\n{}{}",
                 summaries(std::slice::from_ref(summary)),
+                printable(&summary.diagnosis.sentence),
                 table(
                     [
                         "COMPONENT",

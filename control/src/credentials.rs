@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::artifacts::hex;
 use crate::disk;
+use crate::http::secret;
 use crate::nodes::{Ensemble, Identity, Login, WorkerCredentials, decode, encode};
 use crate::settings::Settings;
 use crate::store::{Store, acl};
@@ -24,6 +25,7 @@ pub const SUPERVISOR_NAME: &str = "supervisor.squall.internal";
 const NIMBUS_FILE: &str = "nimbus.json";
 const SUPERVISOR_FILE: &str = "supervisor.json";
 const TOKEN_FILE: &str = "token";
+const READ_TOKEN_FILE: &str = "read-token";
 /// The authority's certificate, which is no secret.
 pub const AUTHORITY_FILE: &str = "authority.pem";
 /// A key and certificate for the ZooKeeper servers.
@@ -143,6 +145,7 @@ pub fn create_files(settings: &Settings) -> Result<()> {
     let zookeeper = nimbus.issue(settings.zookeeper_hosts())?;
     write_new(SUPERVISOR_FILE, &encode(&nimbus.supervisor))?;
     write_new(TOKEN_FILE, nimbus.token.as_bytes())?;
+    write_new(READ_TOKEN_FILE, read_token(&nimbus.token).as_bytes())?;
     write_new(AUTHORITY_FILE, nimbus.authority().as_bytes())?;
     write_new(ZOOKEEPER_FILE, (zookeeper.key + &zookeeper.certificate).as_bytes())
 }
@@ -174,9 +177,10 @@ fn load_json<T: DeserializeOwned>(directory: &Path, name: &str) -> Result<T> {
         .with_context(|| format!("cannot use {}", directory.join(name).display()))
 }
 
-fn secret() -> Result<String> {
-    let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
-    Ok(hex(&bytes.ok().context("the system gives no random numbers")?.expose()))
+/// The token that only reads. It follows from the full one, and not the other way round.
+pub(crate) fn read_token(token: &str) -> String {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token.as_bytes());
+    hex(ring::hmac::sign(&key, b"read").as_ref())
 }
 
 fn authority_params() -> CertificateParams {

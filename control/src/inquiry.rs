@@ -17,13 +17,28 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::logging::Levels;
 use crate::nodes::{decode, encode};
 use crate::process::short_path;
 
 /// What a worker can be asked. One that was built before a kind was added says so.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "inquiry", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Inquiry {
+    /// Answer with a [`Report`](crate::report::Report).
+    Report,
+    /// Answer with the next `count` tuples of a stream, or with those that come in the `duration`.
+    Peek { component: String, stream: String, count: usize, duration: Duration },
+    /// Log at these levels.
+    SetLevels(Levels),
+    /// Run the spouts, or pause them. This and the next two are for a local run, which has neither
+    /// ZooKeeper nor a supervisor.
+    SetActive { active: bool },
+    /// Answer with the recent errors.
+    Errors,
+    /// Answer with the log from `offset` on.
+    Log { offset: Option<u64> },
     /// Sample the process, and answer with the profile.
     Profile {
         /// For how long.
@@ -37,6 +52,8 @@ impl Inquiry {
         match self {
             // Naming the frames of a large executable takes seconds.
             Self::Profile { duration } => *duration + Duration::from_secs(30),
+            Self::Peek { duration, .. } => *duration + Duration::from_secs(5),
+            _ => Duration::from_secs(5),
         }
     }
 }
@@ -62,6 +79,9 @@ impl Asker {
     }
 }
 
+/// A worker's side of every inquiry.
+pub type Answerer = dyn Fn(Inquiry, &Asker) -> Result<Value> + Send + Sync;
+
 fn socket(directory: &File) -> PathBuf {
     short_path(directory).join("inquiries")
 }
@@ -75,7 +95,6 @@ pub fn serve(
     // An earlier life of this worker may have left one.
     let _ = fs::remove_file(socket(&directory));
     let (listener, answer) = (UnixListener::bind(socket(&directory))?, Arc::new(answer));
-    let named = || thread::Builder::new().name("inquiries".into());
     named().spawn(move || {
         loop {
             let answer = answer.clone();
@@ -91,7 +110,11 @@ pub fn serve(
     Ok(())
 }
 
-fn converse(asker: &Asker, answer: &impl Fn(Inquiry, &Asker) -> Result<Value>) -> Result<()> {
+fn named() -> thread::Builder {
+    thread::Builder::new().name("inquiries".into())
+}
+
+fn converse(asker: &Asker, answer: &Answerer) -> Result<()> {
     let mut line = Vec::new();
     BufReader::new(&asker.0).read_until(b'\n', &mut line)?;
     let inquiry = decode(&line).context("the job was built with a Squall that cannot answer this");
@@ -99,16 +122,48 @@ fn converse(asker: &Asker, answer: &impl Fn(Inquiry, &Asker) -> Result<Value>) -
     Ok((&asker.0).write_all(&encode(&Answer { outcome }))?)
 }
 
-/// Passes an inquiry to the worker of `directory`, and returns its answer as it came.
-#[cfg(feature = "daemons")]
-pub(crate) async fn relay(directory: &Path, inquiry: &Value) -> Result<Vec<u8>> {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+/// The way to a worker on this host.
+#[cfg(feature = "web")]
+pub enum Contact {
+    /// It is in this process.
+    Here(Arc<Answerer>),
+    /// It [`serve`]s this directory.
+    Directory(PathBuf),
+}
 
-    let connect = async || tokio::net::UnixStream::connect(socket(&File::open(directory)?)).await;
-    let mut stream = connect().await.ok().context("it is not running")?;
-    let mut answer = Vec::new();
-    stream.write_all(format!("{inquiry}\n").as_bytes()).await?;
-    let read = stream.take(crate::http::REPLY_BYTES as u64).read_to_end(&mut answer).await;
-    ensure!(read.is_ok_and(|bytes| bytes > 0), "it stopped before it had answered");
-    Ok(answer)
+#[cfg(feature = "web")]
+impl Contact {
+    pub(crate) async fn ask<T: serde::de::DeserializeOwned>(
+        &self,
+        inquiry: &Inquiry,
+    ) -> Result<Answer<T>> {
+        decode(&self.relay(encode(inquiry)).await?)
+    }
+
+    /// Passes on an inquiry's line, and returns the answer as it came.
+    pub(crate) async fn relay(&self, mut inquiry: Vec<u8>) -> Result<Vec<u8>> {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+        let mut stream = self.connect().await.ok().context("it is not running")?;
+        let mut answer = Vec::new();
+        inquiry.push(b'\n');
+        stream.write_all(&inquiry).await?;
+        let read = stream.take(crate::http::REPLY_BYTES as u64).read_to_end(&mut answer).await;
+        ensure!(read.is_ok_and(|bytes| bytes > 0), "it stopped before it had answered");
+        Ok(answer)
+    }
+
+    async fn connect(&self) -> std::io::Result<tokio::net::UnixStream> {
+        match self {
+            Self::Directory(path) => {
+                tokio::net::UnixStream::connect(socket(&File::open(path)?)).await
+            }
+            Self::Here(answer) => {
+                let ((near, far), answer) = (UnixStream::pair()?, answer.clone());
+                named().spawn(move || converse(&Asker(far), &*answer))?;
+                near.set_nonblocking(true)?;
+                near.try_into()
+            }
+        }
+    }
 }

@@ -10,18 +10,30 @@
 //! Nimbus and the supervisor are each a pure function from what is wanted, what is seen and the
 //! time to a list of actions (their `reconcile` modules), with a thin driver around it. They need
 //! the feature `daemons`; a job compiles only the agent.
+//!
+//! Workers also [`report`] to whoever asks by an [`inquiry`]. With the feature `web`, `watch` makes
+//! figures of that, and `web` serves them: for nimbus and for a local run alike.
 
 pub mod agent;
 pub mod inquiry;
 pub mod launch;
+pub mod logging;
 pub mod nodes;
 mod positions;
 pub mod process;
+pub mod report;
 pub mod store;
 pub mod tls;
 
-#[cfg(feature = "daemons")]
+#[cfg(feature = "web")]
 pub mod api;
+#[cfg(feature = "web")]
+pub mod http;
+#[cfg(feature = "web")]
+mod watch;
+#[cfg(feature = "web")]
+pub mod web;
+
 #[cfg(feature = "daemons")]
 pub mod artifacts;
 #[cfg(feature = "daemons")]
@@ -30,8 +42,6 @@ pub mod credentials;
 pub mod dev;
 #[cfg(feature = "daemons")]
 mod disk;
-#[cfg(feature = "daemons")]
-pub mod http;
 #[cfg(feature = "daemons")]
 pub mod nimbus;
 #[cfg(feature = "daemons")]

@@ -168,6 +168,25 @@ impl Settings {
         Ok(())
     }
 
+    /// Those that bear on nimbus, by their keys.
+    pub(crate) fn flat(&self) -> serde_json::Value {
+        let texts = |all: &[Address]| all.iter().map(Address::to_string).collect::<Vec<_>>();
+        serde_json::json!({
+            "storm.zookeeper.servers": texts(&self.zookeeper_servers),
+            "storm.zookeeper.root": self.zookeeper_root,
+            "storm.zookeeper.session.timeout": self.zookeeper_session.as_millis() as u64,
+            "storm.zookeeper.ssl.enable": self.zookeeper_tls,
+            "storm.local.dir": self.local_dir.to_string_lossy(),
+            "storm.local.hostname": self.hostname,
+            "storm.messaging.netty.tls.enable": self.links_tls,
+            "nimbus.seeds": texts(&self.nimbus_seeds),
+            "nimbus.port": self.nimbus_port,
+            "nimbus.upload.limit.mb": self.upload_limit >> 20,
+            "nimbus.task.timeout.secs": self.patience.nimbus_timeout.as_secs_f64(),
+            "nimbus.task.launch.secs": self.patience.launch_timeout.as_secs_f64(),
+        })
+    }
+
     /// A port on this host, as others reach it.
     pub fn here(&self, port: u16) -> Address {
         Address { host: self.hostname.clone(), port }

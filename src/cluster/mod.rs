@@ -1,7 +1,6 @@
 //! The two things that a cluster asks of a job's executable: to describe its topology to `squall
 //! submit`, and to be one of its workers.
 
-mod answers;
 mod worker;
 
 use std::ffi::OsString;
@@ -43,6 +42,10 @@ impl Request {
             crate::ensure!(
                 flags.flamegraph.is_none(),
                 "--flamegraph is for local runs; on a cluster, use `squall profile`"
+            );
+            crate::ensure!(
+                !flags.web.are_set(),
+                "--ui and --metrics are for local runs; on a cluster, nimbus serves both: see `squall ui`"
             );
             let mut topology = build(own)?;
             flags.apply(&mut topology);

@@ -17,7 +17,7 @@ use squall_control::process::{self, Heartbeat};
 use squall_control::tls::Tunnel;
 use tracing::{info, warn};
 
-use super::answers::answer;
+use crate::answers::answerer;
 use crate::{
     Assignment, Context, Cores, Event, Gate, Metrics, Network, Peer, Plan, Result, Topology,
     Worker, bail, ensure, keys,
@@ -51,12 +51,6 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     std::thread::spawn(move || signals.forever().try_for_each(|_| stops.send(Heard::Signal)));
 
-    let known = plan.clone();
-    // A full disk has no room for the socket, and must not keep tuples from flowing.
-    if let Err(error) = inquiry::serve(directory, move |it, asker| answer(&known, it, asker)) {
-        warn!("this worker cannot be profiled: {error:#}");
-    }
-
     let sockets = File::open(&launch.sockets)?;
     let assignment = assignment(&launch, &plan, &sockets, &agent)?;
     info!(
@@ -79,6 +73,10 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
         heartbeat,
         agent,
     };
+    // A full disk has no room for the socket, and must not keep tuples from flowing.
+    if let Err(error) = inquiry::serve(directory, answerer(&life.worker)) {
+        warn!("this worker cannot be watched or profiled: {error:#}");
+    }
     match life.live(&heard)? {
         End::Signalled => info!("stopping on a signal"),
         End::Dismissed(reason) => {
@@ -252,19 +250,9 @@ impl Life {
 fn stats(metrics: &Metrics) -> BTreeMap<String, Vec<TaskStats>> {
     let mut stats = BTreeMap::<_, Vec<_>>::new();
     for task in &metrics.tasks {
-        let (counters, micros) =
-            (task.counters, |share| task.latency.quantile(share).as_micros() as u64);
-        stats.entry(task.component.clone()).or_default().push(TaskStats {
-            task: task.id.into(),
-            emitted: counters.emitted,
-            executed: counters.executed,
-            acked: counters.acked,
-            failed: if task.is_spout { counters.failed } else { counters.errors },
-            pending: counters.pending,
-            lag: counters.lag,
-            p50_us: micros(0.5),
-            p99_us: micros(0.99),
-        });
+        let own =
+            TaskStats::new(task.id, task.is_spout, &task.counters, |it| task.latency.quantile(it));
+        stats.entry(task.component.clone()).or_default().push(own);
     }
     stats
 }

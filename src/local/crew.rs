@@ -31,7 +31,8 @@ const EXIT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Crew {
     roster: Arc<Roster>,
-    _directory: TempDir,
+    #[cfg_attr(not(feature = "ui"), expect(dead_code, reason = "it is kept to be dropped"))]
+    directory: TempDir,
 }
 
 struct Roster {
@@ -94,7 +95,7 @@ impl Crew {
                 thread::spawn(move || host.listen(&Arc::new(stream)));
             }
         });
-        Ok(Self { roster, _directory: directory })
+        Ok(Self { roster, directory })
     }
 
     pub fn metrics(&self) -> Metrics {
@@ -119,6 +120,11 @@ impl Crew {
         }
         state.members.iter_mut().filter_map(|it| it.profile.take()).for_each(|it| whole.merge(it));
         whole
+    }
+
+    #[cfg(feature = "ui")]
+    pub fn directory(&self) -> &std::path::Path {
+        self.directory.path()
     }
 
     pub fn processes(&self) -> Vec<u32> {

@@ -10,10 +10,12 @@ use std::thread;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use squall_control::inquiry;
 use squall_profiler::Profiler;
 
-use super::Notice;
 use super::protocol::{self, Order, Report};
+use super::{Notice, web};
+use crate::answers::answerer;
 use crate::{Assignment, Context, DurableStore, Result, Topology, Worker, bail, os};
 
 const FLAG: &str = "--squall-local-worker";
@@ -86,6 +88,7 @@ impl Launch {
             topology.set(key, value.clone());
         }
         let plan = topology.plan()?;
+        let inquiries = web::inquiries(&directory, worker);
         let mut assignment = Assignment::local(&plan, worker, Some(directory));
         if let Some(location) = store {
             assignment.checkpoints = Some(Arc::new(DurableStore::join(location.parse()?)?));
@@ -93,6 +96,9 @@ impl Launch {
         let notify = move |event| drop(Notice::of(event).map(|it| sender.send(Heard::Notice(it))));
         let mut profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let worker = Worker::start(plan, assignment, notify)?;
+        // An earlier life of this worker may have made it.
+        let _ = std::fs::create_dir(&inquiries);
+        inquiry::serve(&inquiries, answerer(&worker))?;
 
         let report = |report| protocol::send(parent, &report);
         for heard in heard {

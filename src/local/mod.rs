@@ -5,6 +5,7 @@ mod display;
 mod keeping;
 mod launch;
 mod protocol;
+mod web;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use crew::Crew;
 use display::StatusLine;
 use keeping::Keeping;
 pub(crate) use launch::Launch;
+pub(crate) use web::WebFlags;
 
 const INEXACT: u8 = 3;
 
@@ -93,6 +95,8 @@ impl Run {
         let profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
         let (sender, notices) = channel();
         listen_for_signals(sender.clone())?;
+        #[cfg(feature = "ui")]
+        let web = flags.web.listen()?.zip(Some(sender.clone()));
         let workers = match plan.workers() {
             1 => {
                 let notify = move |event| drop(Notice::of(event).map(|notice| sender.send(notice)));
@@ -103,7 +107,7 @@ impl Run {
             _ => Workers::Crew(Crew::start(&plan, store.map(|it| it.location()), sender)?),
         };
         let (started, status) = (Instant::now(), StatusLine::on_terminal());
-        Ok(Self {
+        let run = Self {
             time_limit,
             plan,
             workers,
@@ -115,7 +119,10 @@ impl Run {
             status,
             flamegraph,
             profiler,
-        })
+        };
+        #[cfg(feature = "ui")]
+        web.into_iter().try_for_each(|(listeners, notices)| run.serve(listeners, notices))?;
+        Ok(run)
     }
 
     /// The metrics of all workers.

@@ -2,6 +2,7 @@
 //!
 //! Tasks are dealt to workers in turn, so the first component's first task is in worker 0.
 
+mod flawed;
 mod shares;
 
 use std::time::Duration;
@@ -29,6 +30,8 @@ enum Job {
     Cores,
     /// Bolts that spend known shares of their time on work, sleep, a socket and a child
     Shares,
+    /// A pipeline with one flaw, for the web API to find
+    Flawed { flaw: flawed::Flaw },
     /// Another graph in each process
     Unstable,
     /// No graph at all
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
                 topology.bolt("blocking", || Cores).blocking().all(&once);
             }
             Job::Shares => shares::build(&mut topology),
+            Job::Flawed { flaw } => flawed::build(&mut topology, flaw),
             Job::Unstable => {
                 let once = topology.spout("once", || IterSpout::new([()]));
                 once.sink(&format!("sink-{}", process::id()), |()| say("executed"));

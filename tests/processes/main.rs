@@ -4,6 +4,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/http.rs"]
+mod http;
 mod job;
 
 mod command_line;
@@ -11,4 +13,5 @@ mod cores;
 mod examples;
 mod flamegraphs;
 mod signals;
+mod web;
 mod workers;

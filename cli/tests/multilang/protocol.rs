@@ -51,6 +51,8 @@ fn named_and_direct_streams_reach_their_tasks_and_only_plain_emits_are_answered(
                     send(command="sync")
             emit(answers)
             send(command="metrics", name="seen", params=1)
+            for kind in ["counter", "gauge", "histogram"] * 2:
+                send(command="metrics", kind=kind, name="own", params=3)
             send(command="unheard of")
             send(command="ack", id=tup["id"])"#;
     let script = bare(source).emits_on(DIRECT, ["value"]).emits_on(UNREAD, ["value"]);
@@ -62,6 +64,8 @@ fn named_and_direct_streams_reach_their_tasks_and_only_plain_emits_are_answered(
     let task = |id| metrics.tasks.iter().find(|task| task.id == id).unwrap();
     assert_eq!([5, 6].map(|id| task(id).counters.executed), [0, 1]);
     assert_eq!(task(2).custom["seen"], 1);
+    let squall::Readings { counters, gauges, histograms } = &task(2).readings;
+    assert_eq!((counters["own"], gauges["own"], histograms["own"].count()), (6, 3.0, 2));
 }
 
 #[test]

@@ -15,16 +15,15 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
-use super::{PREFIX, Refusal, SILENCE_LIMIT};
+use super::{PREFIX, REPLY_BYTES, Refusal, SILENCE_LIMIT};
 use crate::api::Nimbuses;
 use crate::artifacts;
-use crate::credentials::{ClientCredentials, NIMBUS_NAME, SUPERVISOR_NAME};
+use crate::credentials::{ClientCredentials, NIMBUS_NAME, SUPERVISOR_NAME, read_token};
 use crate::nodes::{Address, Digest};
 use crate::settings::Settings;
 use crate::tls::{Connector, dial};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-pub const REPLY_BYTES: usize = 64 << 20;
 /// Long enough for an election with default settings.
 const LEADER_SEARCH: Duration = Duration::from_secs(15);
 
@@ -206,6 +205,16 @@ impl Cluster {
             self.client.json(leader, Method::POST, route, Some(Payload::Json(json.clone()))).await
         };
         self.ask_leader(false, post).await
+    }
+
+    /// A link to the leader's web UI, which signs its holder in.
+    pub async fn link(&self, only_reads: bool) -> Result<String> {
+        self.get::<Nimbuses>("/nimbus/summary").await?;
+        let leader = self.candidates.lock().expect("nothing panics under this lock")[0].clone();
+        let scheme = if leader.is_loopback() { "http" } else { "https" };
+        let token = &self.client.token;
+        let token = if only_reads { &read_token(token) } else { token };
+        Ok(format!("{scheme}://{leader}/#token={token}"))
     }
 
     /// The most bytes that nimbus takes in one upload.

@@ -2,7 +2,10 @@
 //!
 //! Every request carries a bearer token. Servers speak TLS, and on loopback also plain HTTP.
 
+#[cfg(feature = "daemons")]
 mod client;
+#[cfg(feature = "daemons")]
+mod daemon;
 mod server;
 
 use std::fmt;
@@ -13,12 +16,18 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "daemons")]
 pub use self::client::Cluster;
-pub(crate) use self::client::{Client, Payload, Peer, REPLY_BYTES};
-pub(crate) use self::server::{Server, require_token};
+pub(crate) use self::server::{bears, secret, serve_plainly, unauthorized};
+#[cfg(feature = "daemons")]
+pub(crate) use self::{
+    client::{Client, Payload, Peer},
+    daemon::{Server, require_token},
+};
 use crate::nodes::Address;
 
-const PREFIX: &str = "/api/v1";
+pub(crate) const PREFIX: &str = "/api/v1";
+pub(crate) const REPLY_BYTES: usize = 64 << 20;
 
 /// The longest that the other end may say nothing.
 pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
@@ -50,6 +59,11 @@ impl Refusal {
         Self::new(StatusCode::CONFLICT, message)
     }
 
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    #[cfg(feature = "daemons")]
     pub(crate) fn not_leading(leader: Option<Address>) -> Self {
         let message = match &leader {
             Some(leader) => format!("this nimbus does not lead; ask {leader}"),

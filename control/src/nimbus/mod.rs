@@ -5,12 +5,12 @@
 
 pub(crate) mod commands;
 mod homes;
-mod inquiries;
 mod leader;
 mod pages;
 pub(crate) mod reconcile;
 mod routes;
 mod scheduler;
+mod site;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -33,6 +33,7 @@ use crate::stopwatch::Stopwatch;
 use crate::store::{
     ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
 };
+use crate::web::{self, Watches};
 use crate::{RELEASE, disk};
 
 /// How long an artifact that no topology uses is kept. A new upload is one, until it is submitted.
@@ -49,6 +50,7 @@ struct Nimbus {
     client: Client,
     /// Commands and the reconciler take turns on this.
     session: Mutex<Option<Session>>,
+    watches: Watches,
 }
 
 /// Runs nimbus until it meets something that only an operator can mend.
@@ -67,6 +69,7 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
         artifacts: Artifacts::open(directory.join("artifacts"))?,
         client: Client::new(credentials.authority(), &credentials.supervisor.login.password)?,
         session: Mutex::default(),
+        watches: Watches::default(),
         started_at: unix_now(),
         settings,
         address,
@@ -77,6 +80,7 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
     tokio::select! {
         refusal = acl::serve_tree(&ensemble, login, &supervisor.login, session) => Err(refusal),
         never = server.serve(routes::all(&nimbus)) => Ok(never),
+        never = web::observe(&*nimbus) => Ok(never),
     }
 }
 

@@ -1,8 +1,10 @@
 //! What workers write.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use squall_dataplane::{Counters, TaskId};
 
 use super::Address;
 
@@ -49,6 +51,28 @@ pub struct TaskStats {
     pub p50_us: u64,
     /// Its 99th percentile latency.
     pub p99_us: u64,
+}
+
+impl TaskStats {
+    /// `quantile` gives its latency at a share such as 0.99.
+    pub fn new(
+        task: TaskId,
+        is_spout: bool,
+        counters: &Counters,
+        quantile: impl Fn(f64) -> Duration,
+    ) -> Self {
+        Self {
+            task: task.into(),
+            emitted: counters.emitted,
+            executed: counters.executed,
+            acked: counters.acked,
+            failed: if is_spout { counters.failed } else { counters.errors },
+            pending: counters.pending,
+            lag: counters.lag,
+            p50_us: quantile(0.5).as_micros() as u64,
+            p99_us: quantile(0.99).as_micros() as u64,
+        }
+    }
 }
 
 /// `errors/<topology-id>/<component>/e<sequence>`.

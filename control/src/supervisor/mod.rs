@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -31,7 +32,8 @@ use self::workers::Workers;
 use crate::api::LogQuery;
 use crate::artifacts::Artifacts;
 use crate::credentials::SupervisorCredentials;
-use crate::http::{Client, Refusal, Server, require_token};
+use crate::http::{Client, PREFIX, Refusal, Server, require_token};
+use crate::inquiry::Contact;
 use crate::launch::{Duty, Handover};
 use crate::nodes::{self, Address, Digest, Ensemble, Supervised, WorkerId, unix_now};
 use crate::settings::Settings;
@@ -39,7 +41,7 @@ use crate::stopwatch::Stopwatch;
 use crate::store::{
     ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
 };
-use crate::{RELEASE, disk, inquiry};
+use crate::{RELEASE, disk};
 
 /// What both halves share.
 struct Host {
@@ -118,13 +120,14 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
         directory,
         cores,
     });
+    let routes = require_token(routes(host.clone()), &[&login.password]);
     let (orders, orders_in) = watch::channel(None);
     let (account, mut account_in) = watch::channel(Vec::new());
     let session = async |store: Arc<Store>| host.converse(&store, &orders, &mut account_in).await;
     tokio::select! {
         refusal = acl::serve_tree(&host.ensemble, &login, &login, session) => Err(refusal),
         stopped = Keeper::new(host.clone()).run(orders_in, account) => stopped,
-        never = server.serve(require_token(routes(host.clone()), &[&login.password])) => Ok(never),
+        never = server.serve(Router::new().nest(PREFIX, routes)) => Ok(never),
     }
 }
 
@@ -222,9 +225,9 @@ fn routes(host: Arc<Host>) -> Router {
                      Query(query): Query<LogQuery>| {
         host.logs.of(&topology, port).read(query.offset).map(Json).map_err(Refusal::from)
     };
-    let inquire = async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, Json(inquiry)| {
-        let directory = workers::directory(&host.directory, &id);
-        inquiry::relay(&directory, &inquiry).await.map_err(Refusal::from)
+    let inquire = async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, line: Bytes| {
+        let worker = Contact::Directory(workers::directory(&host.directory, &id));
+        worker.relay(line.into()).await.map_err(Refusal::from)
     };
     Router::new()
         .route("/inquiries/{topology}/{port}/{incarnation}", post(inquire))

@@ -5,8 +5,11 @@ mod dev_cluster;
 mod doors;
 mod faults;
 mod files;
+#[path = "../../../common/http.rs"]
+mod http;
 mod lifecycle;
 mod profiling;
+mod rest;
 mod scripts;
 mod supervision;
 mod zookeeper;

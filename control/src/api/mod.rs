@@ -1,11 +1,17 @@
 //! The bodies of the HTTP API. Routes and field names are Storm's where Storm has them.
-#![allow(missing_docs, reason = "docs/cluster-interfaces.md describes the fields")]
+#![allow(missing_docs, reason = "docs/rest.md describes the fields")]
+
+mod figures;
+mod pages;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::figures::*;
+pub use self::pages::*;
+pub use crate::logging::LogPiece;
 use crate::nodes::{Job, Shape};
 
 /// `POST /topology`
@@ -25,7 +31,9 @@ pub struct Submission {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rebalance {
+    #[serde(alias = "numWorkers")]
     pub workers: Option<usize>,
+    #[serde(alias = "executors")]
     pub tasks: BTreeMap<String, usize>,
     pub cores: Option<usize>,
     pub settings: BTreeMap<String, serde_json::Value>,
@@ -40,85 +48,15 @@ pub struct Accepted {
     pub status: String,
 }
 
-/// `GET /topology/summary`
-#[derive(Serialize, Deserialize)]
-pub struct Topologies {
-    pub topologies: Vec<TopologySummary>,
+impl Accepted {
+    pub(crate) fn new(operation: &str, topology_id: String) -> Self {
+        Self { topology_operation: operation.into(), topology_id, status: "success".into() }
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TopologySummary {
-    pub id: String,
-    pub name: String,
-    pub status: String,
-    pub uptime_seconds: u64,
-    pub tasks_total: usize,
-    pub workers_total: usize,
-    /// What it is waiting for, or why it failed.
-    pub scheduler_info: Option<String>,
-}
-
-/// `GET /topology/{id}`
-#[derive(Serialize, Deserialize)]
-pub struct TopologyPage {
-    #[serde(flatten)]
-    pub summary: TopologySummary,
-    pub components: Vec<ComponentSummary>,
-    pub workers: Vec<WorkerSummary>,
-    /// What the last rebalance lacked, if it changed nothing for that reason.
-    #[serde(rename = "rebalanceShortage")]
-    pub rebalance_shortage: Option<String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ComponentSummary {
-    pub id: String,
-    pub component_type: String,
-    pub tasks: usize,
-    pub emitted: u64,
-    pub executed: u64,
-    pub acked: u64,
-    pub failed: u64,
-    pub pending: u64,
-    pub lag: u64,
-    /// That of its slowest task.
-    pub p99_us: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WorkerSummary {
-    pub supervisor_id: String,
-    pub host: String,
-    pub port: u16,
-    pub tasks_total: usize,
-    pub incarnation: u64,
-    pub pid: Option<u32>,
-    pub ready: bool,
-    pub uptime_seconds: Option<u64>,
-    /// Empty if it shares cores, and absent while its supervisor is.
-    pub cores: Option<Vec<usize>>,
-    pub deaths: usize,
-    pub trouble: Option<String>,
-}
-
-/// `GET /topology/{id}/errors`
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Errors {
-    pub name: String,
-    pub component_errors: BTreeMap<String, Vec<ComponentError>>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ComponentError {
-    pub error: String,
-    pub error_time: u64,
-    pub error_host: String,
-    pub error_port: u16,
+/// Storm counts a hundred to a core.
+pub(crate) fn cpu_points(cores: usize) -> f64 {
+    cores as f64 * 100.0
 }
 
 /// The query of `GET /topology/{id}/logs/{worker}`.
@@ -126,12 +64,6 @@ pub struct ComponentError {
 pub struct LogQuery {
     /// Where the last piece ended. Without it, the reply is the end of the log.
     pub offset: Option<u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct LogPiece {
-    pub text: String,
-    pub offset: u64,
 }
 
 /// The query of `GET /topology/{id}/flamegraph`.
@@ -167,9 +99,16 @@ pub struct Supervisors {
 pub struct SupervisorSummary {
     pub id: String,
     pub host: String,
+    pub uptime: String,
     pub uptime_seconds: u64,
     pub slots_total: usize,
     pub slots_used: usize,
+    pub slots_free: usize,
+    pub total_cpu: f64,
+    pub used_cpu: f64,
+    pub total_mem: f64,
+    pub used_mem: f64,
+    pub blacklisted: bool,
     pub cores_total: usize,
     pub cores_used: usize,
     pub version: String,
@@ -190,5 +129,6 @@ pub struct NimbusSummary {
     pub port: u16,
     pub status: String,
     pub version: String,
+    pub nimbus_up_time: String,
     pub nimbus_up_time_seconds: u64,
 }
