@@ -64,6 +64,7 @@ pub(crate) struct TaskReport {
 
 impl From<TaskMetrics> for TaskReport {
     fn from(task: TaskMetrics) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         let mut readings = task.readings;
         let numbers = task.custom.into_iter().filter_map(|(name, it)| Some((name, it.as_f64()?)));
         readings.gauges.extend(numbers);
@@ -79,7 +80,10 @@ impl From<TaskMetrics> for TaskReport {
             behind: task.behind.as_secs_f64(),
             in_call: task.in_call.as_secs_f64(),
             latency: (&task.latency).into(),
-            watermark_lag: None,
+            watermark_lag: task
+                .watermark
+                .filter(|it| ![i64::MIN, i64::MAX].contains(it))
+                .map(|millis| now - millis as f64 / 1e3),
             checkpoint: task.checkpoint,
             readings,
         }

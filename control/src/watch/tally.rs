@@ -35,7 +35,7 @@ macro_rules! tally {
 
 tally! {
     counts: emitted transferred executed acked failed timed_out dead_letters errors panics
-        broken_links rollbacks timed;
+        broken_links rollbacks late timed;
     seconds: span busy blocked behind latency
 }
 
@@ -55,6 +55,7 @@ impl Tally {
             panics: counters.restarts,
             broken_links: counters.broken_links,
             rollbacks: counters.rollbacks,
+            late: counters.late,
             timed: task.latency.count(),
             span: uptime,
             busy: task.busy,

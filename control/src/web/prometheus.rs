@@ -160,6 +160,7 @@ impl Page {
             self.add("queued_tuples", "Tuples waiting at the task.", labels, last.counters.queued);
         }
         if let Some(lag) = last.watermark_lag {
+            self.add("late_total", "Tuples behind its watermark.", labels, total.late);
             self.add(
                 "watermark_lag_seconds",
                 "Its watermark's distance from the clock.",
