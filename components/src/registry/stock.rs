@@ -8,6 +8,7 @@ impl Registry {
         crate::multilang::register(&mut registry);
         crate::socket::register(&mut registry);
         crate::transforms::register(&mut registry);
+        crate::window::register(&mut registry);
         #[cfg(feature = "kafka")]
         crate::kafka::register(&mut registry);
         registry

@@ -38,7 +38,7 @@ fn field_or_first(name: Option<&str>, setup: &Setup) -> Result<usize> {
 }
 
 /// The names that the option `as` gives to some fields, or else their own.
-fn renamed(fields: Fields, names: Option<Fields>) -> Result<Fields> {
+pub(crate) fn renamed(fields: Fields, names: Option<Fields>) -> Result<Fields> {
     let names = names.unwrap_or_else(|| fields.clone());
     let (given, wanted) = (names.len(), fields.len());
     ensure!(given == wanted, "`as:` has {given} names for {wanted} fields");

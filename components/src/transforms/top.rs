@@ -37,14 +37,9 @@ impl Top {
 type Number = (i64, i128);
 
 fn number(value: Value) -> Option<Number> {
-    let (float, integer) = match value {
+    let (float, integer) = match value.number()? {
         Value::Int(integer) => (integer as f64, integer),
-        Value::Float(float) if !float.is_nan() => (float + 0.0, float as i128),
-        // CSV has nothing but text.
-        Value::Text(text) | Value::BigInt(text) => {
-            let float = || text.trim().parse().ok().map(Value::Float);
-            return number(text.trim().parse().ok().map(Value::Int).or_else(float)?);
-        }
+        Value::Float(float) => (float + 0.0, float as i128),
         _ => return None,
     };
     let bits = float.to_bits() as i64;

@@ -45,6 +45,19 @@ impl<'a> Value<'a> {
     pub fn text(self) -> Result<&'a str> {
         self.as_str().ok_or_else(|| anyhow!("expected text, not {self:?}"))
     }
+
+    /// The `Int` or `Float` that it is or spells, since CSV has nothing but text. A NaN is neither.
+    pub(crate) fn number(self) -> Option<Self> {
+        match self {
+            Self::Int(_) => Some(self),
+            Self::Float(float) => (!float.is_nan()).then_some(self),
+            Self::Text(text) | Self::BigInt(text) => {
+                let float = || Self::Float(text.trim().parse().ok()?).number();
+                text.trim().parse().ok().map(Self::Int).or_else(float)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The entries of a map, in their order.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use squall_dataplane::{Bolt, Finish, Input, Output, Result, Side, State, Task, Tuple, bail};
+use squall_dataplane::{
+    Bolt, Finish, Input, Output, Result, Side, State, Task, Tuple, bail, ensure,
+};
 
-use super::Aggregate;
-use super::open::Open;
+use super::open::{Open, Report};
 use super::shape::LATE;
+use super::{Aggregate, Window};
 
 /// A tuple's key, which may have to be put together in the room that is lent for it.
 pub(super) type KeyOf<T, K> = dyn for<'a> Fn(&'a <T as Tuple>::Ref<'a>, &'a mut Option<K>) -> <K as Tuple>::Ref<'a>
@@ -30,6 +32,7 @@ pub(super) struct Reader<T: Tuple, K: Tuple, A> {
 pub struct WindowBolt<T: Tuple, K: Tuple, A, O: Tuple> {
     reader: Arc<Reader<T, K, A>>,
     windows: Windows<K, A, O>,
+    meaning: String,
     /// What is wrong with how it was put together.
     mistake: Option<String>,
 }
@@ -42,12 +45,28 @@ struct Windows<K: Tuple, A, O: Tuple> {
 }
 
 impl<T: Tuple, K: Tuple, A: Aggregate, O: Tuple> WindowBolt<T, K, A, O> {
-    pub(super) fn new(
-        reader: Arc<Reader<T, K, A>>,
-        open: Open<K, A, O>,
-        mistake: Option<String>,
-    ) -> Self {
-        Self { reader, windows: Windows { open, key: None, late: [0; 2] }, mistake }
+    /// Checkpoints hold the `meaning` of the aggregates, so that no other windows take them over.
+    pub(super) fn factory(
+        (window, meaning): (Window, String),
+        checked: Result,
+        reader: Reader<T, K, A>,
+        merge: impl Fn(&mut A, &A) + Send + Sync + 'static,
+        report: Arc<Report<K, A, O>>,
+    ) -> impl Fn() -> Self + Send + Sync + 'static {
+        let mistake = checked.err().map(|error| error.to_string());
+        let (is_event_time, reader, merge) =
+            (reader.time.is_some(), Arc::new(reader), Arc::new(merge));
+        let meaning = meaning + if is_event_time { " by event time" } else { "" };
+        move || {
+            let open = Open::new(window, is_event_time, merge.clone(), report.clone());
+            let windows = Windows { open, key: None, late: [0; 2] };
+            Self {
+                reader: reader.clone(),
+                windows,
+                meaning: meaning.clone(),
+                mistake: mistake.clone(),
+            }
+        }
     }
 
     /// Handles a tuple of a further input.
@@ -96,6 +115,11 @@ impl<T: Tuple, K: Tuple, A: Aggregate, O: Tuple> Bolt for WindowBolt<T, K, A, O>
     }
 
     fn state(&mut self, state: &mut State) -> Result {
+        state.spread("shape", &mut self.meaning.clone(), |mut saved| {
+            let (saved, meaning) = (saved.swap_remove(0), &self.meaning);
+            ensure!(saved == *meaning, "it was saved with {saved}, and now has {meaning}");
+            Ok(saved)
+        })?;
         self.windows.open.state(state)?;
         let (index, tasks) = (state.task().index(), state.task().peers().len());
         state.spread("late", &mut self.windows.late, |saved| {

@@ -15,7 +15,6 @@ pub(super) type Report<K, A, O> =
 
 pub(super) struct Open<K: Tuple, A, O: Tuple> {
     window: Window,
-    is_event_time: bool,
     merge: Arc<Merge<A>>,
     report: Arc<Report<K, A, O>>,
     keys: KeyedState<K, Panes<A>>,
@@ -34,17 +33,10 @@ impl<K: Tuple, A: Aggregate, O: Tuple> Open<K, A, O> {
     ) -> Self {
         let timers = if is_event_time { Timers::by_event_time() } else { Timers::by_clock() };
         let (keys, leaving) = Default::default();
-        Self { window, is_event_time, merge, report, keys, timers, leaving }
+        Self { window, merge, report, keys, timers, leaving }
     }
 
     pub fn state(&mut self, state: &mut State) -> Result {
-        let by = if self.is_event_time { " by event time" } else { "" };
-        let shape = format!("{}{by}", self.window);
-        state.spread("shape", &mut shape.clone(), |mut saved| {
-            let saved = saved.swap_remove(0);
-            ensure!(saved == shape, "it was saved with {saved}, and now has {shape}");
-            Ok(saved)
-        })?;
         state.keyed("windows", &mut self.keys)?;
         state.timers("ends", &mut self.timers)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use squall_dataplane::{BoltNode, Element, Emit, Grouping, KeyPart, Result, Stream, Tuple, ensure};
 
 use super::bolt::{KeyOf, Reader, TimeOf};
-use super::open::{Open, Report};
+use super::open::Report;
 use super::shape::Kind;
 use super::{Aggregate, Window, WindowBolt, Windowed, WindowedRef};
 
@@ -188,12 +188,8 @@ impl<T: Tuple, K: Tuple> Windows<T, K> {
         merge: impl Fn(&mut A, &A) + Send + Sync + 'static,
         report: Arc<Report<K, A, O>>,
     ) -> BoltNode<WindowBolt<T, K, A, O>> {
-        let (window, reader, merge) = (self.window, Arc::new(self.reader(0, add)), Arc::new(merge));
-        let mistake = checked.err().map(|error| error.to_string());
-        let factory = move || {
-            let open = Open::new(window, reader.time.is_some(), merge.clone(), report.clone());
-            WindowBolt::new(reader.clone(), open, mistake.clone())
-        };
+        let shape = (self.window, self.window.to_string());
+        let factory = WindowBolt::factory(shape, checked, self.reader(0, add), merge, report);
         self.stream.topology().bolt(name, factory).input(&self.stream, self.grouping())
     }
 

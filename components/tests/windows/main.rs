@@ -1,6 +1,10 @@
 //! Windows, joins, watermarks and timers, on the real engine.
 
 mod models;
+mod recovery;
+mod time;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 use std::time::Duration;
 
