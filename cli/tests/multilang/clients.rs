@@ -49,6 +49,7 @@ fn scripts_in_storms_style_get_task_ids() {
             class It(storm.Bolt):
                 def process(self, tup):
                     tasks = storm.emit(tup.values, anchors=[tup])
+                    assert storm.readTaskIds() == tasks
                     storm.emit([tasks], None, [tup])
                     storm.ack(tup)",
         ),

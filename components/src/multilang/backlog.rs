@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+const FEW_TUPLES: u64 = 32;
 const MOST_TUPLES: u64 = 4096;
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
@@ -84,6 +85,11 @@ impl Backlog {
 
     pub fn is_full(&self) -> bool {
         self.sent - self.read >= self.window || self.is_doubted
+    }
+
+    /// Whether it will be at work for a good while.
+    pub fn is_deep(&self) -> bool {
+        self.sent - self.read >= FEW_TUPLES.max(self.window / 2)
     }
 
     pub fn has_unread_tick(&self) -> bool {

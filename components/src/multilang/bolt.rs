@@ -16,6 +16,9 @@ use super::{FromRow, Script, ToRow};
 use crate::{Value, Values};
 
 const MOST_UNSENT_BYTES: usize = 256 << 10;
+/// How often a busy script's output is read. pystorm writes each message by itself, and would spend
+/// much of its time on waking us.
+const NAP: Duration = Duration::from_millis(1);
 /// How long a finishing bolt waits, beyond some ticks, for a script to release what it holds.
 const LINGER: Duration = Duration::from_secs(5);
 const TICKS_TO_LINGER: f64 = 4.0;
@@ -245,7 +248,9 @@ impl Session {
             self.last_settled = now;
         }
         let is_all_read = !has_more && out.has_room();
-        if !is_all_read {
+        let naps = self.backlog.is_deep() && self.child.can_wait();
+        self.child.set_watched(!naps)?;
+        if !is_all_read && !naps {
             self.waker.wake_by_ref();
         }
         if now >= self.next_pulse {
@@ -260,7 +265,7 @@ impl Session {
                 self.give_up(2 * timeout, out);
             }
         }
-        out.wake_at(self.next_pulse);
+        out.wake_at(if naps { now + NAP } else { self.next_pulse });
         self.child.flush();
         if self.is_behind() {
             out.pause_input()

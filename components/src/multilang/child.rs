@@ -1,6 +1,7 @@
 //! The conversation with one process. Only its start ever waits.
 
 use std::io::{ErrorKind, Read, Write};
+use std::mem;
 use std::os::fd::AsFd;
 use std::process::{ChildStdin, ChildStdout};
 use std::time::{Duration, Instant};
@@ -43,6 +44,9 @@ pub(super) struct Child {
     sent: usize,
     is_pipe_full: bool,
     stdout: ChildStdout,
+    is_watched: bool,
+    /// Whether it has ever asked for task ids, and so may be waiting for us at any time.
+    has_asked: bool,
     /// Its output up to `end`: the last message starts at `last`, and the next at `next`.
     received: Vec<u8>,
     last: usize,
@@ -87,6 +91,8 @@ impl Child {
             sent: 0,
             is_pipe_full: false,
             stdout,
+            is_watched: true,
+            has_asked: false,
             received: Vec::new(),
             last: 0,
             next: 0,
@@ -194,6 +200,7 @@ impl Child {
     }
 
     pub fn send_task_ids(&mut self, tasks: &[TaskId]) -> Result {
+        self.has_asked = true;
         let mut send =
             |ids: &[Value]| self.serializer.write(Value::List(ids.into()), &mut self.unsent);
         match tasks {
@@ -226,6 +233,20 @@ impl Child {
         if 2 * self.sent >= self.unsent.len() {
             self.unsent.drain(..self.sent);
             self.sent = 0;
+        }
+    }
+
+    /// Whether it loses nothing if its output lies in the pipe for a moment.
+    pub fn can_wait(&self) -> bool {
+        !self.has_asked && self.wants_more && self.end < READ_BYTES / 2
+    }
+
+    /// Sets whether its output wakes the task.
+    pub fn set_watched(&mut self, is_watched: bool) -> Result {
+        match (mem::replace(&mut self.is_watched, is_watched), is_watched) {
+            (false, true) => self.task.watch(&self.stdout),
+            (true, false) => self.task.unwatch(&self.stdout),
+            _ => Ok(()),
         }
     }
 

@@ -109,6 +109,11 @@ impl Task {
         Ok(self.shared().post.bell(self.id()).watch(sink.as_fd(), Interest::WRITABLE)?)
     }
 
+    /// Stops watching a descriptor.
+    pub fn unwatch(&self, source: impl AsFd) -> Result {
+        Ok(self.shared().post.bell(self.id()).unwatch(source.as_fd())?)
+    }
+
     /// For a bolt whose work is done elsewhere: the time that each of so many tuples took. The
     /// metrics then show these times, in place of those of `execute`.
     pub fn report_latency(&self, each: Duration, tuples: u64) {

@@ -111,6 +111,10 @@ impl Bell {
         self.home.registry.register(source, Token(self.slot), interest)
     }
 
+    pub fn unwatch(&self, source: BorrowedFd) -> io::Result<()> {
+        self.home.registry.deregister(&mut SourceFd(&source.as_raw_fd()))
+    }
+
     /// Starts a slice on the executor. False if the task is away.
     pub fn enter(&self) -> bool {
         self.change(HOME, RUNNING_AT_HOME)

@@ -57,6 +57,7 @@ class _Parent:
 
         self.commands: deque[dict[str, Any]] = deque()
         self.unanswered: deque[TaskIds] = deque()
+        self.last_answer: list[int] = []
         self.unparsed = bytearray()
         self.arrival = threading.Condition()
         self.is_reading = False
@@ -125,7 +126,7 @@ class _Parent:
         del self.unparsed[: end + len(_END)]
         for message in json.loads(f"[{batch}]"):
             if type(message) is list:
-                self.unanswered.popleft()._answer = message
+                self.unanswered.popleft()._answer = self.last_answer = message
             else:
                 self.commands.append(message)
 
@@ -297,6 +298,15 @@ def readCommand() -> dict[str, Any]:
     if not commands:
         _parent.wait_until(commands.__len__)
     return commands.popleft()
+
+
+readMsg = readCommand
+
+
+def readTaskIds() -> list[int]:
+    """The tasks that the last emit reached."""
+    _parent.wait_until(lambda: not _parent.unanswered)
+    return _parent.last_answer
 
 
 def readTuple() -> Tuple:
