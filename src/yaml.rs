@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use squall_components::streamparse;
 
+use crate::cluster::Request;
 use crate::{Context, Registry, Result, Sources, Topology};
 
 /// A topology's file and its properties, as the arguments of [`main`](crate::main).
@@ -45,7 +46,10 @@ impl YamlArgs {
     pub fn load(self, registry: &Registry) -> Result<Topology> {
         match self.sources {
             Some(path) => registry.load(&mut serde_json::from_slice(&std::fs::read(path)?)?),
-            None => Ok(self.properties.load(&self.file.unwrap_or_default(), registry)?.0),
+            None => {
+                let runs_here = Request::of(&Vec::from_iter(std::env::args_os())).is_none();
+                Ok(self.properties.load(&self.file.unwrap_or_default(), registry, runs_here)?.0)
+            }
         }
     }
 }
@@ -56,8 +60,14 @@ impl Properties {
         self.definitions.is_empty() && self.filter.is_empty()
     }
 
-    /// Builds the topology in `file`, and returns it with all that was read for it.
-    pub fn load(&self, file: &Path, registry: &Registry) -> Result<(Topology, Sources)> {
+    /// Builds the topology in `file`, and returns it with all that was read for it. See
+    /// [`Sources::runs_here`].
+    pub fn load(
+        &self,
+        file: &Path,
+        registry: &Registry,
+        runs_here: bool,
+    ) -> Result<(Topology, Sources)> {
         let mut sources = if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("py")) {
             let (project, flux) = streamparse::to_flux(file)?;
             Sources::text(project.join(file.file_name().unwrap_or_default()), flux)
@@ -70,7 +80,7 @@ impl Properties {
         for (name, value) in &self.definitions {
             sources.define(name, value);
         }
-        let topology = registry.load(&mut sources)?;
+        let topology = registry.load(sources.runs_here(runs_here))?;
         sources.refuse_unused(self.definitions.iter().map(|(name, _)| name.as_str()))?;
         Ok((topology, sources))
     }

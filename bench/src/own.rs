@@ -13,7 +13,7 @@ pub fn build(file: &Path, args: &Args, load: &mut LoadTest) -> Result<Topology> 
     };
     let mut registry = Registry::stock();
     let stand_in = StandIn::watching(&mut registry);
-    let (mut topology, _) = args.properties.load(file, &registry)?;
+    let (mut topology, _) = args.properties.load(file, &registry, false)?;
     load.replace(&mut topology, spout, stand_in.read(spout, input)?)?;
     Ok(topology)
 }

@@ -73,7 +73,7 @@ impl Program {
             "--resources and `--` are for executables; {} is shipped with its folder",
             job.display()
         );
-        let (_, sources) = properties.load(job, &Registry::stock())?;
+        let (_, sources) = properties.load(job, &Registry::stock(), false)?;
         let folder = Some(sources.folder().into());
         Ok(Self { executable: None, folder, sources: Some(serde_json::to_vec(&sources)?) })
     }

@@ -37,7 +37,7 @@ mod yaml;
 pub use acked_prefix::AckedPrefix;
 pub use async_bolt::{AsyncBolt, PerWorker};
 pub use file::{FileSink, FileSpout};
-pub use format::{Bytes, Csv, Decode, Encode, Json, Text};
+pub use format::{Bytes, Csv, Decode, Encode, Json, Text, Totals};
 pub use iter::IterSpout;
 #[cfg(feature = "kafka")]
 pub use kafka::{

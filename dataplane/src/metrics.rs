@@ -102,7 +102,7 @@ counters! {
     dead_letters: u64, +=;
     /// Errors of the task's own: returned, panicked, or by a handle.
     errors: u64, +=;
-    /// How often it was rebuilt after a panic.
+    /// How often it was restarted, after a panic or the end of its script.
     restarts: u64, +=;
     /// How often it heard that a link broke.
     broken_links: u64, +=;
@@ -187,7 +187,7 @@ impl Metrics {
             )),
             Counters { is_checkpointed: true, .. } => None,
             Counters { broken_links: 1.., .. } => Some("a worker was lost".into()),
-            Counters { restarts: 1.., .. } => Some("a task was rebuilt after a panic".into()),
+            Counters { restarts: 1.., .. } => Some("a task was restarted".into()),
             Counters { failed: 0, errors: 0, .. } => None,
             Counters { failed, errors, .. } => {
                 Some(format!("{} failed", counted(failed.max(errors), "tuple")))

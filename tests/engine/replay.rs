@@ -117,21 +117,62 @@ fn a_finite_run_in_which_everything_fails_still_ends() {
 fn rejected_input_goes_to_the_dead_letters_or_stops_the_run() -> Result {
     let rejecting = |topology: &mut Topology| {
         source(topology, |out| {
-            out.reject(3, b"a\xff", "not a number");
+            out.reject(3, b"\xc3\xa9\xff", "not a number");
             Ok(Next::End)
         })
     };
     let mut unwired = topology();
     rejecting(&mut unwired);
-    assert_eq!(error_of(unwired), r#"`source`: number 3: not a number: "a\xff""#);
+    assert_eq!(error_of(unwired), r#"`source`: number 3: not a number: "é\xff""#);
 
     let mut wired = topology();
     let (numbers, calls) = rejecting(&mut wired);
     let letters = collect(&numbers.dead_letters(), "letters");
     assert_eq!(simulate(wired)?.doubt(), None);
     let letter = letters.take().remove(0);
-    assert_eq!((&letter.bytes[..], letter.tries, calls.count("ack 3")), (&b"a\xff"[..], 0, 1));
+    assert_eq!(
+        (&letter.bytes[..], letter.tries, calls.count("ack 3")),
+        (&b"\xc3\xa9\xff"[..], 0, 1)
+    );
     Ok(())
+}
+
+#[test]
+fn without_dead_letters_an_endless_source_leaves_rejected_input_behind() -> Result {
+    let rejecting = |bad: std::ops::Range<u64>| {
+        let (mut topology, mut n) = (topology(), 0);
+        let (_, calls) = source(&mut topology, move |out| {
+            n += 1;
+            if bad.contains(&n) {
+                out.reject(n, b"x", "not a number")
+            } else {
+                out.emit(n, n)
+            }
+            Ok(if n <= bad.end { Next::More } else { Next::At(out.now() + 100 * SECOND) })
+        });
+        (topology, calls)
+    };
+    let (topology, calls) = rejecting(2..3);
+    let mut run = Simulation::new(topology)?;
+    run.advance(SECOND)?;
+    assert_eq!(calls.take_only("ack"), ["ack 1", "ack 3", "ack 4"]);
+    assert_eq!(run.metrics().of("source").errors, 1);
+
+    let expected = r#"`source`: number 2: not a number: "x" (99999 more cannot be read)"#;
+    assert_eq!(error_of(rejecting(2..200_000).0), expected);
+    Ok(())
+}
+
+#[test]
+fn a_dead_letter_that_keeps_failing_is_named_by_its_record() {
+    let mut topology = topology();
+    let (numbers, _) = numbers(&mut topology, 0..10, Next::End);
+    let numbers = numbers.set(keys::MAX_TRIES, 2);
+    numbers.sink("sink", refuse_7);
+    numbers.dead_letters().sink("letters", |_| bail!("full"));
+    let expected = "`source`: number 7: the record 7 failed 2 times: letters: full \
+        (it is a dead letter because of sink: not 7)\nWhat reads dead letters must take them all.";
+    assert_eq!(error_of(topology), expected);
 }
 
 #[test]

@@ -194,7 +194,7 @@ fn a_spout_that_panics_is_rebuilt_and_does_not_hear_of_the_old_ones_records() ->
     assert_eq!((lives.len(), calls.count("open"), calls.count("activate")), (2, 2, 2));
     assert_eq!(calls.take_only("ack"), ["ack 2"]);
     assert_eq!(seen.take()[..2], [1, 2]);
-    assert_eq!(metrics.doubt().as_deref(), Some("a task was rebuilt after a panic"));
+    assert_eq!(metrics.doubt().as_deref(), Some("a task was restarted"));
     Ok(())
 }
 
@@ -205,7 +205,7 @@ fn a_finite_spout_that_always_panics_fails_the_run() {
     topology.spout("source", move || IterSpout::new((0..5).map(item)));
     assert_eq!(
         error_of(topology),
-        "`source`: it was rebuilt 8 times, and then panicked: on purpose"
+        "`source`: it was restarted 8 times, and then panicked: on purpose"
     );
 }
 

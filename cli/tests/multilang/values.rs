@@ -74,6 +74,7 @@ fn an_emit_that_cannot_be_delivered_fails_its_input_alone() {
         ("storm.emit([1, 2])", "[1, 2] does not fit the stream `default`"),
         ("storm.emit([1], stream='defualt')", "did you mean `default`"),
         ("storm.emit([b'x'])", "JSON cannot hold b'x'"),
+        ("storm.emit([[{'a': {7: 0}}]])", "a key in JSON is text, not 7"),
         ("storm.emit(['x' * 2000])", keys::MAX_TUPLE_BYTES),
         ("storm.emitDirect(3, [1])", "direct"),
     ] {

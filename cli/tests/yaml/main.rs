@@ -38,7 +38,8 @@ impl Project {
 
     fn squall(&self, arguments: &[&str]) -> Ran {
         let mut command = Command::new(env!("CARGO_BIN_EXE_squall"));
-        Ran::of(command.current_dir(&self.0).env("SEA", "north").args(arguments))
+        command.env("SEA", "north").env("HOME", self.0.path());
+        Ran::of(command.current_dir(&self.0).args(arguments))
     }
 
     fn run(&self, flags: &[&str]) -> Ran {

@@ -137,3 +137,39 @@ fn a_file_past_the_limits_is_refused() {
     Project::new(&"- ".repeat(1000)).run(&[]).says(2, "nested more than 64 deep");
     Project::new(&"#".repeat(5 << 20)).run(&[]).says(1, "larger than 4 MiB");
 }
+
+#[test]
+fn a_dry_run_checks_input_files_and_addresses() {
+    let dry_run = |spout| {
+        let yaml = format!("spouts:\n  - {{id: in, {spout}}}");
+        Project::new(&yaml).with("job/a.txt", "").run(&["--dry-run"])
+    };
+    dry_run("use: file, with: {path: b.txt}").says(2, "t.yaml:2: `in`: cannot read ");
+    dry_run("use: file, with: {path: '*.csv'}").says(2, "no file matches ");
+    dry_run("use: tcp, with: {listen: localhost}").says(2, "cannot listen on localhost");
+    dry_run("use: file, with: {path: '*.txt'}").says(0, "");
+    dry_run("use: file, with: {path: b.txt, follow: true}").says(0, "");
+}
+
+#[test]
+fn an_output_that_would_be_read_again_is_refused() {
+    let yaml = "
+spouts: [{id: in, use: file, with: {path: ./*.log}}]
+bolts: [{id: split, use: split}, {id: out, use: file, with: {path: '${out}'}}]
+streams: [{from: in, to: split}, {from: split, to: out}]";
+    let project = Project::new(yaml).with("job/a.log", "a b");
+    project.run(&["-Dout=words.log"]).says(2, "`out`: what it writes would be read again as");
+    project.run(&["-Dout=~/words.log"]).says(0, "");
+    assert_eq!(std::fs::read_to_string(project.path("words.log")).unwrap(), "a\nb\n");
+}
+
+#[test]
+fn a_newcomers_slips_get_a_way_out() {
+    let run = |spout| {
+        let yaml = format!("spouts: [{{id: in, {spout}}}]");
+        Project::new(&yaml).with("job/a.py", "import storm").run(&[])
+    };
+    run("use: file, path: a.py").says(2, "Its options go under `with:`");
+    run("command: a.py").says(2, "write its interpreter first, or ./a.py");
+    run("command: python3 a.py").says(1, "Does it call `run()`");
+}

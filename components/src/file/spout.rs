@@ -14,7 +14,7 @@ use crate::format::{Decode, Text};
 /// tracked, and replayed until it is acked.
 ///
 /// Files are UTF-8. A line ends with LF, CRLF, CR or the file, and a byte order mark is left out. A
-/// record that cannot be read goes to the dead letters or else stops the run, with file and line.
+/// record that cannot be read is [rejected](SpoutOutput::reject), with file and line.
 ///
 /// ```no_run
 /// # use squall_components::{FileSpout, Json};
@@ -76,12 +76,11 @@ impl<F> FileSpout<F> {
         self.options.positions = folder.into();
         self
     }
+}
 
-    fn is_pipe(&self) -> bool {
-        let path = &self.options.path;
-        path == Path::new(STANDARD_STREAM)
-            || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
-    }
+pub(super) fn is_pipe(path: &Path) -> bool {
+    path == Path::new(STANDARD_STREAM)
+        || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
 impl<F: Decode> Spout for FileSpout<F> {
@@ -94,7 +93,7 @@ impl<F: Decode> Spout for FileSpout<F> {
         let (Options { path, follows, resumes, positions }, format) =
             (&self.options, self.format.clone());
         let resumes = resumes.unwrap_or(*follows);
-        if self.is_pipe() {
+        if is_pipe(path) {
             self.reader = Reader::Once(Once::of_pipe(path, format, task)?.into());
         } else if !follows && !resumes {
             self.reader = Reader::Once(Once::of_files(Pattern::new(path)?, format, task)?.into());
@@ -110,7 +109,7 @@ impl<F: Decode> Spout for FileSpout<F> {
     }
 
     fn state(&mut self, state: &mut State) -> Result {
-        let is_pipe = self.is_pipe();
+        let is_pipe = is_pipe(&self.options.path);
         match &mut self.reader {
             Reader::Once(_) if is_pipe => Ok(()),
             Reader::Once(once) => once.state(state),
@@ -163,7 +162,7 @@ impl<F: Decode> Spout for FileSpout<F> {
     }
 
     fn is_finite(&self) -> bool {
-        !self.options.follows && !self.is_pipe()
+        !self.options.follows && !is_pipe(&self.options.path)
     }
 }
 

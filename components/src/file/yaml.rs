@@ -7,8 +7,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use squall_dataplane::{Context, Result, ensure, keys};
 
+use super::pattern::Pattern;
+use super::spout::is_pipe;
 use super::{FileSink, FileSpout, STANDARD_STREAM};
-use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut};
+use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut, Totals};
 use crate::{Added, Fields, Registry, SavedPosition, Setup};
 
 pub fn register(registry: &mut Registry) {
@@ -38,6 +40,7 @@ struct In {
     types: BTreeMap<String, ColumnType>,
     separator: Option<char>,
     header: Option<bool>,
+    totals: Option<Totals>,
     #[serde(default)]
     follow: bool,
     resume: Option<bool>,
@@ -48,10 +51,19 @@ struct In {
 }
 
 fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
-    let In { format, fields, types, separator, header, follow, resume, .. } = with;
+    let In { format, fields, types, separator, header, totals, follow, resume, .. } = with;
     let format = format.or(fields.as_ref().and(FormatName::of(&path)));
-    let csv = CsvOptions { separator, header, types, ..CsvOptions::default() };
+    let csv = CsvOptions { separator, header, types, totals, ..CsvOptions::default() };
     let (format, fields) = RowsIn::new(format.unwrap_or(FormatName::Lines), fields, "line", csv)?;
+    if setup.runs_here() && !is_pipe(&path) {
+        let pattern = Pattern::new(&path)?;
+        if !follow {
+            pattern.some_files()?;
+        }
+    }
+    if is_on_common_host(&setup, &with.host) && !is_pipe(&path) {
+        setup.files.insert(path.components().collect());
+    }
     let positions = setup.path(with.positions.unwrap_or(SavedPosition::FOLDER.into()));
     setup.emits(fields);
     place(&mut setup, with.host, with.shared);
@@ -83,6 +95,15 @@ fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
     let format = format.or(FormatName::of(&path)).unwrap_or(FormatName::Lines);
     let csv = CsvOptions { separator, header, guard_formulas, ..CsvOptions::default() };
     let format = RowsOut::new(format, setup.input_fields()?, csv)?;
+    let own = PathBuf::from_iter(path.components());
+    let is_input = |input: &&PathBuf| Pattern::new(input).is_ok_and(|it| it.matches(&own));
+    if let Some(input) = setup.files.iter().find(is_input) {
+        ensure!(
+            !is_on_common_host(&setup, &with.host),
+            "what it writes would be read again as {}; choose another path",
+            input.display()
+        );
+    }
     let period = with.roll_secs.map(Duration::try_from_secs_f64).transpose();
     let period = period.context("`roll_secs` is a number of seconds")?;
     place(&mut setup, with.host, with.shared || path == Path::new(STANDARD_STREAM));
@@ -92,6 +113,11 @@ fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
         let sink = roll_bytes.into_iter().fold(sink, FileSink::roll_at);
         period.into_iter().fold(sink, FileSink::roll_every)
     }))
+}
+
+/// In a cluster, the components that name no host share one.
+fn is_on_common_host(setup: &Setup, host: &Option<String>) -> bool {
+    setup.runs_here() || host.is_none()
 }
 
 /// The options `host` and `shared`.

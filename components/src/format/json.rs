@@ -54,7 +54,15 @@ impl<T: Tuple + Serialize> Encode for Json<T> {
     type In = T;
 
     fn encode(&mut self, tuple: Input<T>, record: &mut Vec<u8>) -> Result {
-        Ok(serde_json::to_writer(record, &tuple.owned())?)
+        let (start, tuple) = (record.len(), tuple.owned());
+        serde_json::to_writer(&mut *record, &tuple)?;
+        // serde_json writes that in place of NaN, and says nothing.
+        if memchr::memmem::find(&record[start..], b"null").is_some() {
+            let mut values = Values::new();
+            values.push_serialized(&tuple)?;
+            values.view().field(0)?.check_standard_json()?;
+        }
+        Ok(())
     }
 }
 

@@ -9,8 +9,8 @@ mod text;
 
 use squall_dataplane::{Input, Result, Tuple, anyhow};
 
-pub use self::csv::Csv;
 pub(crate) use self::csv::{ColumnType, CsvFields};
+pub use self::csv::{Csv, Totals};
 pub use json::Json;
 pub(crate) use json::JsonFields;
 pub(crate) use lines::{Lines, Place};

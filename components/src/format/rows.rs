@@ -8,7 +8,7 @@ use serde::Deserialize;
 use squall_dataplane::{Context, Emit, Input, Result, bail, ensure};
 
 use super::csv::Cells;
-use super::{ColumnType, CsvFields, Decode, Encode, JsonFields, Ref, utf8};
+use super::{ColumnType, CsvFields, Decode, Encode, JsonFields, Ref, Totals, utf8};
 use crate::{Fields, Value, Values};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -40,6 +40,7 @@ pub struct CsvOptions {
     pub separator: Option<char>,
     pub header: Option<bool>,
     pub types: BTreeMap<String, ColumnType>,
+    pub totals: Option<Totals>,
     pub guard_formulas: Option<bool>,
 }
 
@@ -48,7 +49,7 @@ impl CsvOptions {
         let is_csv = matches!(format, FormatName::Csv | FormatName::Tsv);
         ensure!(
             is_csv || *self == Self::default(),
-            "`separator`, `header`, `types` and `guard_formulas` go with `format: csv`"
+            "`separator`, `header`, `types`, `totals` and `guard_formulas` go with `format: csv`"
         );
         match self.separator {
             Some(it) if !it.is_ascii() || it.is_alphanumeric() || "\"\r\n".contains(it) => {
@@ -96,6 +97,7 @@ impl RowsIn {
         }
         let mut reader = CsvFields::new(fields.clone(), types);
         (reader.table.separator, reader.table.has_header) = (separator, csv.header != Some(false));
+        reader.table.totals = csv.totals;
         Ok((Self::Csv(reader.into()), fields))
     }
 }
@@ -205,6 +207,7 @@ impl Encode for RowsOut {
                 for (index, (value, key)) in values.zip(&*keys).enumerate() {
                     record.extend((index > 0).then_some(b','));
                     record.extend_from_slice(key);
+                    value.check_standard_json()?;
                     value.write_json(record)?;
                 }
                 record.push(b'}');

@@ -54,8 +54,7 @@ impl KafkaSpout {
 
     /// Emits tuples of your own instead: `|record, out| out.emit(parse(record.value)?)`.
     ///
-    /// An error sends the record to the dead letters if they are wired, and otherwise stops the
-    /// run. A record for which nothing is emitted is skipped.
+    /// An error [rejects](SpoutOutput::reject) the record. One for which nothing is emitted is skipped.
     pub fn decode<T: Tuple>(
         self,
         decode: impl FnMut(KafkaRecordRef, Decoded<T>) -> Result + Send + 'static,

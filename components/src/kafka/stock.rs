@@ -193,6 +193,7 @@ impl Format {
             (Self::Text | Self::Bytes, Value::Bytes(bytes)) => Some(bytes),
             _ => {
                 json.clear();
+                value.check_standard_json()?;
                 value.write_json(json)?;
                 Some(json)
             }

@@ -45,6 +45,7 @@ pub(super) struct Child {
     is_pipe_full: bool,
     stdout: ChildStdout,
     is_watched: bool,
+    has_shaken_hands: bool,
     /// Whether it has ever asked for task ids, and so may be waiting for us at any time.
     has_asked: bool,
     /// Its output up to `end`: the last message starts at `last`, and the next at `next`.
@@ -92,6 +93,7 @@ impl Child {
             is_pipe_full: false,
             stdout,
             is_watched: true,
+            has_shaken_hands: false,
             has_asked: false,
             received: Vec::new(),
             last: 0,
@@ -104,6 +106,7 @@ impl Child {
         };
         serializer.write(hello.view().field(0)?, &mut child.unsent)?;
         child.await_pid()?;
+        child.has_shaken_hands = true;
         Ok(child)
     }
 
@@ -379,6 +382,8 @@ impl Child {
         let last_words = last_words.trim();
         if !last_words.is_empty() {
             error += &format!(". It last wrote:\n{last_words}");
+        } else if !self.has_shaken_hands {
+            error += " before its handshake. Does it call `run()` on a spout or a bolt?";
         }
         Error::msg(error)
     }

@@ -78,6 +78,12 @@ fn script(options: Options, setup: &mut Setup) -> Result<Script> {
         let shown = setup.folder().display();
         ensure!(folder.join(file).is_file(), "there is no {file} in {shown} or its resources/");
     }
+    if let Some(name) = argv.first().filter(|it| !it.contains('/') && is_script(it)) {
+        ensure!(
+            !folder.join(name).is_file(),
+            "{name} would be looked for on the PATH; write its interpreter first, or ./{name}"
+        );
+    }
 
     let mut script = Script::new(argv).in_folder(folder);
     if let Some(requirements) = options.requirements.map(|file| setup.path(file)) {

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use squall_dataplane::{Grouping, Key, KeyPart, KeyWriter, Result};
@@ -27,6 +28,8 @@ pub struct Inlet {
     pub fields: Fields,
     /// Every stream that its source declares.
     pub source_streams: BTreeMap<String, Fields>,
+    /// The files and globs from which its tuples stem.
+    pub(crate) files: BTreeSet<PathBuf>,
 }
 
 /// A [`Grouping`] as plain data, with keys given by the names of their fields.

@@ -1,7 +1,7 @@
 //! What a component's function is handed, to add it to a topology.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use squall_dataplane::{
@@ -19,6 +19,7 @@ pub struct Setup<'a> {
     pub(crate) topology: &'a mut Topology,
     pub(crate) id: &'a str,
     pub(crate) folder: &'a Path,
+    pub(crate) runs_here: bool,
     pub(crate) tasks: usize,
     /// The component's `config:`.
     pub(crate) settings: Settings,
@@ -27,6 +28,8 @@ pub struct Setup<'a> {
     pub(crate) wires: Vec<(Stream<Values>, Grouping<Values>)>,
     pub(crate) readers: Vec<Link>,
     pub(crate) streams: BTreeMap<String, Fields>,
+    /// The files and globs that it reads, or from which its inputs stem.
+    pub(crate) files: BTreeSet<PathBuf>,
     pub(crate) names_tasks: bool,
 }
 
@@ -34,6 +37,7 @@ pub struct Setup<'a> {
 pub struct Added {
     pub(crate) fields: BTreeMap<String, Fields>,
     pub(crate) streams: BTreeMap<String, Stream<Values>>,
+    pub(crate) files: BTreeSet<PathBuf>,
     pub(crate) names_tasks: bool,
 }
 
@@ -53,10 +57,20 @@ impl Setup<'_> {
         self.folder
     }
 
-    /// A path from the file, made independent of the working directory. `-` stays as it is.
+    /// A path from the file, made independent of the working directory. `-` stays as it is, and
+    /// `~` is the home folder.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        if path == Path::new("-") { path.into() } else { self.folder.join(path) }
+        match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ if path == Path::new("-") => path.into(),
+            _ => self.folder.join(path),
+        }
+    }
+
+    /// Whether it is known to run on this host, so that its files and addresses can be checked now.
+    pub fn runs_here(&self) -> bool {
+        self.runs_here
     }
 
     /// The streams that it reads.
@@ -172,7 +186,8 @@ impl Setup<'_> {
             let stream = if name == DEFAULT { main?.clone() } else { node.side(side(name)) };
             Some((name.clone(), stream))
         });
-        Added { streams: streams.collect(), fields: self.streams, names_tasks: self.names_tasks }
+        let streams = streams.collect();
+        Added { streams, fields: self.streams, files: self.files, names_tasks: self.names_tasks }
     }
 }
 

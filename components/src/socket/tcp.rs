@@ -6,10 +6,10 @@ use std::time::Duration;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
-use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task};
+use squall_dataplane::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task};
 
-use super::MOST_CONNECTIONS;
 use super::listening::{TRY_AGAIN_AFTER, Tries, resolve};
+use super::{MOST_CONNECTIONS, retry};
 use crate::format::{Decode, Progress, Records, Text};
 
 const LISTENER: Token = Token(usize::MAX);
@@ -92,6 +92,10 @@ impl<F: Decode> Spout for TcpSpout<F> {
         server.ready.pop_front();
         server.lines_left = 0;
         Ok(Next::More)
+    }
+
+    fn fail(&mut self, _: &Self::Id, why: &Failure) -> Retry {
+        retry(why)
     }
 
     fn origin(&self, (client, line): &Self::Id) -> Option<String> {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use squall_dataplane::{Result, bail, ensure};
 
+use super::listening::resolve;
 use super::{Endpoint, TcpSpout, ZeroMqSink, ZeroMqSpout};
 use crate::file::place;
-use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut};
+use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut, Totals};
 use crate::{Added, Fields, Registry, Setup};
 
 pub fn register(registry: &mut Registry) {
@@ -27,15 +28,20 @@ struct Tcp {
     types: BTreeMap<String, ColumnType>,
     separator: Option<char>,
     header: Option<bool>,
+    totals: Option<Totals>,
     host: Option<String>,
     #[serde(default)]
     shared: bool,
 }
 
 fn add_tcp(with: Tcp, mut setup: Setup) -> Result<Added> {
-    let Tcp { listen, trusted_network, format, fields, types, separator, header, .. } = with;
-    let csv = CsvOptions { separator, header, types, ..CsvOptions::default() };
+    let Tcp { listen, trusted_network, format, fields, types, separator, header, totals, .. } =
+        with;
+    let csv = CsvOptions { separator, header, types, totals, ..CsvOptions::default() };
     let (format, fields) = RowsIn::new(format.unwrap_or(FormatName::Lines), fields, "line", csv)?;
+    if setup.runs_here() {
+        resolve(&listen, trusted_network)?;
+    }
     setup.emits(fields);
     place(&mut setup, with.host, with.shared);
     Ok(setup.spout(move || {

@@ -86,6 +86,16 @@ fn number(text: &str) -> Result<Value<'_>> {
 }
 
 impl Value<'_> {
+    /// Refuses `NaN` and `Infinity`, at which most readers of JSON would stop.
+    pub(crate) fn check_standard_json(self) -> Result {
+        match self {
+            Self::Float(float) if !float.is_finite() => bail!("standard JSON cannot hold {self}"),
+            Self::List(list) => list.iter().try_for_each(Self::check_standard_json),
+            Self::Map(map) => map.iter().try_for_each(|(_, value)| value.check_standard_json()),
+            _ => Ok(()),
+        }
+    }
+
     /// Appends the value as JSON. Bytes, and keys that are not text, are errors.
     pub fn write_json(self, json: &mut Vec<u8>) -> Result {
         match self {

@@ -12,7 +12,12 @@ use crate::registry::document::{Mistake, Mistakes};
 use crate::suggestion::unknown;
 use crate::{Added, Inlet, Registry, Routing, Setup, Values};
 
-pub fn topology(registry: &Registry, blueprint: &Blueprint, mistakes: &mut Mistakes) -> Topology {
+pub fn topology(
+    registry: &Registry,
+    blueprint: &Blueprint,
+    runs_here: bool,
+    mistakes: &mut Mistakes,
+) -> Topology {
     let mut topology = Topology::new(&blueprint.name);
     for (key, value) in blueprint.settings.iter() {
         topology.set(key, value.clone());
@@ -33,13 +38,15 @@ pub fn topology(registry: &Registry, blueprint: &Blueprint, mistakes: &mut Mista
         let inputs = inputs.filter(|it| it.is_empty() == (component.kind == Kind::Spout));
         let (Some(add), Some(inputs)) = (add, inputs) else { continue };
 
-        let (inputs, wires) = inputs.into_iter().unzip();
+        let (inputs, wires): (Vec<Inlet>, _) = inputs.into_iter().unzip();
         let setup = Setup {
             topology: &mut topology,
             id,
             folder: &component.folder,
+            runs_here,
             tasks: component.tasks,
             settings: component.settings.clone(),
+            files: inputs.iter().flat_map(|it| it.files.clone()).collect(),
             inputs,
             wires,
             readers: graph.outputs(id).iter().map(|wire| wire.link.clone()).collect(),
@@ -93,7 +100,8 @@ fn connect(wire: &Wire, source: &Added) -> Result<Connection, Mistake> {
     let grouping = link.routing.grouping(&fields);
     let grouping =
         grouping.map_err(|error| wire.key.mistake(format!("`{}`: {error}", link.from)))?;
-    Ok((Inlet { link, fields, source_streams: source.fields.clone() }, (stream.clone(), grouping)))
+    let (source_streams, files) = (source.fields.clone(), source.files.clone());
+    Ok((Inlet { link, fields, source_streams, files }, (stream.clone(), grouping)))
 }
 
 struct Graph<'a> {

@@ -61,7 +61,11 @@ impl Component {
             None => [FORMS, &["with"], &SCRIPT_KEYS[1..], &flux::KEYS[1..]].concat(),
         };
         let before = mistakes.len();
-        mistakes.extend(node.keys_beside(&[COMMON_KEYS, &own_keys, IGNORED_KEYS].concat()));
+        let advice = if form == Some("use") { ". Its options go under `with:`" } else { "" };
+        for mut mistake in node.keys_beside(&[COMMON_KEYS, &own_keys, IGNORED_KEYS].concat()) {
+            mistake.message += if mistake.message.ends_with('?') { "" } else { advice };
+            mistakes.push(mistake);
+        }
         let choice = match form {
             _ if mistakes.len() > before => None,
             Some("className") => mistakes.note(flux::choice(node)),

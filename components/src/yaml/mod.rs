@@ -36,7 +36,8 @@ impl Registry {
     pub fn load(&self, sources: &mut Sources) -> Result<Topology> {
         let mut mistakes = Mistakes::default();
         let blueprint = Blueprint::read(sources, &mut mistakes);
-        let topology = blueprint.map(|it| assemble::topology(self, &it, &mut mistakes));
+        let topology =
+            blueprint.map(|it| assemble::topology(self, &it, sources.runs_here, &mut mistakes));
         match topology {
             Some(topology) if mistakes.is_empty() => Ok(topology),
             _ => Err(mistakes.into()),

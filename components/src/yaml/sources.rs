@@ -34,6 +34,8 @@ pub struct Sources {
     asked: BTreeSet<String>,
     #[serde(skip)]
     pub(super) properties: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub(super) runs_here: bool,
 }
 
 impl Sources {
@@ -54,6 +56,7 @@ impl Sources {
             used: BTreeMap::new(),
             asked: BTreeSet::new(),
             properties: BTreeMap::new(),
+            runs_here: false,
         }
     }
 
@@ -70,6 +73,12 @@ impl Sources {
             .read_into(|name, value| drop(self.properties.insert(name, value.trim_end().into())))
             .with_context(|| format!("cannot read {}", path.as_ref().display()))?;
         Ok(self)
+    }
+
+    /// Says whether the topology will run on this host. If so, a missing input is a mistake.
+    pub fn runs_here(&mut self, runs_here: bool) -> &mut Self {
+        self.runs_here = runs_here;
+        self
     }
 
     /// The folder to which the file's paths are relative.

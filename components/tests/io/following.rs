@@ -350,3 +350,17 @@ proptest! {
         prop_assert_eq!(lines, numbers(0..written));
     }
 }
+
+#[test]
+fn a_line_that_cannot_be_read_holds_the_position_and_stops_nothing() {
+    let mut scene = Scene::new("app.log");
+    scene.append("app.log", "a\n").write_all(b"\xe9\nb\n").unwrap();
+    assert_eq!(scene.read(), ["a", "b"]);
+    scene.stop();
+    assert_eq!(scene.read(), ["b"]);
+
+    fs::remove_file(scene.path("app.log")).unwrap();
+    assert_eq!(scene.read_for(10), NOTHING);
+    let mut open = fs::read_dir("/dev/fd").unwrap().flat_map(|it| fs::read_link(it?.path()));
+    assert!(!open.any(|path| path.parent() == Some(scene.folder.path())));
+}

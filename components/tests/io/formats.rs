@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 use squall::testing::{Simulation, collect};
 use squall::{Result, Topology};
-use squall_components::{Csv, Decode, FileSink, FileSpout, IterSpout, Json};
+use squall_components::{Csv, Decode, FileSink, FileSpout, IterSpout, Json, Totals};
 
 use crate::{Order, order};
 
@@ -165,4 +165,15 @@ proptest! {
         topology.run().unwrap();
         prop_assert_eq!(read(fs::read(&file)?, Csv::new()), Ok((orders, vec![])));
     }
+}
+
+#[test]
+fn a_row_of_totals_is_not_taken_for_data_in_silence() {
+    let text = "name,sum\ntotal,1\n\"Total\",2\nTotal Oil,3\nGRAND TOTAL:,6\n";
+    let csv = Csv::<(String, u8)>::new;
+    let count = |format| read(text, format).map(|(good, bad)| (good.len(), bad)).unwrap();
+    let letter = "FILE:5: the row looks like totals; set `totals` to skip or keep";
+    assert_eq!(count(csv()), (3, vec![letter.into()]));
+    assert_eq!(count(csv().totals(Totals::Skip)), (3, vec![]));
+    assert_eq!(count(csv().totals(Totals::Keep)), (4, vec![]));
 }

@@ -167,3 +167,16 @@ fn an_append_that_a_crash_tore_is_undone_and_no_other() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn json_takes_no_number_that_it_cannot_hold() -> Result {
+    let folder = tempfile::tempdir()?;
+    let (path, mut topology) = (folder.path().join("out"), Topology::new("test"));
+    topology.set(squall::keys::MAX_TRIES, 1);
+    let means = topology.spout("in", || IterSpout::new([Some(f64::NAN), None, Some(1.5)]));
+    topology.bolt("out", move || FileSink::new(&path, Json::new())).shuffle(&means);
+    let error = format!("{:#}", topology.run().unwrap_err());
+    assert!(error.contains("standard JSON cannot hold NaN"), "{error}");
+    assert_eq!(fs::read_to_string(folder.path().join("out"))?, "null\n1.5\n");
+    Ok(())
+}

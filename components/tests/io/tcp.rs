@@ -64,6 +64,19 @@ fn a_bad_line_is_a_dead_letter_and_its_client_goes_on() -> Result {
 }
 
 #[test]
+fn no_number_of_bad_lines_stops_the_run() -> Result {
+    let (address, mut topology) = (free_address(), Topology::new("test"));
+    let listen = address.clone();
+    let lines = Tap::on(&topology.spout("in", move || TcpSpout::new(&listen)), "out");
+    let worker = topology.start()?;
+    connect(&address).write_all(&[&b"\xe9\n".repeat(100_001)[..], b"good\n"].concat())?;
+    assert_eq!(lines.take(1), ["good"]);
+    until("all are counted", || worker.metrics().of("in").errors == 100_001);
+    assert!(!worker.is_over());
+    Ok(())
+}
+
+#[test]
 fn a_client_is_held_back_while_nothing_is_read() -> Result {
     let (address, mut topology) = (free_address(), Topology::new("test"));
     let listen = address.clone();

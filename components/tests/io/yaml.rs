@@ -155,3 +155,18 @@ fn tcp_to_zeromq_to_a_followed_file() -> Result {
     until("the position is saved", || folder.path().join(".squall/test/in.json").exists());
     Ok(())
 }
+
+#[test]
+fn neither_totals_nor_infinity_reach_a_json_file() -> Result {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("in.csv"), "b,a\nx,inf\ny,1\nTotal,1\n")?;
+    let spout = "use: file, with: {path: in.csv, fields: [a], types: {a: float}, totals: skip}";
+    let mut topology = load(&folder, spout, "use: file, with: {path: out.jsonl}")?;
+    topology.set(squall::keys::MAX_TRIES, 1);
+    assert!(topology.run().unwrap_err().is::<squall::Inexact>());
+    let read = |name| fs::read_to_string(folder.path().join(name));
+    assert_eq!(read("out.jsonl")?, "{\"a\":1.0}\n");
+    let letters = read("dead.jsonl")?;
+    assert!(letters.lines().count() == 1 && letters.contains("cannot hold Infinity"), "{letters}");
+    Ok(())
+}

@@ -17,6 +17,8 @@ pub enum Failure {
     Timeout,
     /// A worker or a link went away. This does not count against the record's tries.
     WorkerLost,
+    /// An endless spout [rejected](crate::SpoutOutput::reject) it, and no dead letters are wired.
+    Unreadable,
 }
 
 impl Display for Failure {
@@ -25,6 +27,7 @@ impl Display for Failure {
             Self::Error { component, error } => write!(f, "{component}: {error}"),
             Self::Timeout => f.write_str("it timed out"),
             Self::WorkerLost => f.write_str("a worker was lost"),
+            Self::Unreadable => f.write_str("it cannot be read"),
         }
     }
 }

@@ -55,7 +55,7 @@ pub trait Spout: Sized + Send + 'static {
     /// The record and all that came of it are processed, or it is safely among the dead letters.
     fn ack(&mut self, id: Self::Id) {}
 
-    /// One try of the record failed. It is not called in a topology that takes checkpoints.
+    /// One try of the record failed. With checkpoints, only [`Failure::Unreadable`] is told.
     fn fail(&mut self, id: &Self::Id, why: &Failure) -> Retry {
         Retry::Yes
     }

@@ -70,8 +70,11 @@ impl<S: Spout> SpoutOutput<S> {
         self.emission().to_task(task)
     }
 
-    /// Reports input that cannot become a tuple. It goes to the dead letters if they are wired, and
-    /// otherwise stops the run.
+    /// Reports input that cannot become a tuple. It goes to the dead letters if they are wired.
+    ///
+    /// Otherwise it stops a finite spout's run. An endless spout goes on and never hears its `ack`,
+    /// so that no saved position passes it. One that saves none answers [`Retry::No`](crate::Retry)
+    /// to [`Failure::Unreadable`](crate::Failure), since only so many records may be left behind.
     pub fn reject(&mut self, id: S::Id, input: &[u8], error: impl Display) {
         self.rejected.push(Rejected { id, bytes: input.into(), error: format!("{error:#}") });
     }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::replays::{Replays, dead_letter};
+use super::replays::{Replays, dead_letter, give_up};
 use crate::checkpoint::{Cause, Participant, Standing};
 use crate::emit::Record;
 use crate::post::Blame;
-use crate::{Failure, Result, Spout, SpoutOutput, State, Task, anyhow};
+use crate::{Failure, Result, Spout, SpoutOutput, State, Task};
 
 pub(super) struct Covering<S: Spout> {
     pub participant: Participant,
@@ -89,9 +89,8 @@ impl<S: Spout> Covering<S> {
             if can_bury {
                 checkpoints.suspects.condemn(self.task.id(), letter);
             } else if spout.is_finite() {
-                let advice = "To go on without such records, wire the spout's dead letters.";
-                let error = anyhow!("`{}`: {letter}\n{advice}", self.task.component());
-                shared.fate.fail(error);
+                let error = give_up(out, &letter, 0);
+                shared.fate.fail(error.context(format!("`{}`", self.task.component())));
             }
         }
         checkpoints.doom(Cause::Record);

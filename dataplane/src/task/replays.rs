@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 
 use crate::emit::{Record, Rejected};
-use crate::{Backoff, DeadLetter, Failure, Result, Spout, SpoutOutput, Task, tuple};
+use crate::{
+    Backoff, DeadLetter, Error, Failure, Result, Retry, Spout, SpoutOutput, Task, Tuple, tuple,
+};
 
 /// With this much waiting the spout is asked for no more, so memory levels off when all fails.
 const MOST_RECORDS: usize = 100_000;
 const MOST_BYTES: usize = 64 << 20;
 const TEXT_CHARS: usize = 1000;
+const ADVICE: &str = "To go on without such records, wire the spout's dead letters.";
 
 pub(super) struct Replays<S: Spout> {
     /// By when they are due, and then by when they came.
@@ -21,6 +24,8 @@ pub(super) struct Replays<S: Spout> {
     /// How many of the waiting have used up their tries, and the last record to do so.
     hopeless: usize,
     last_hopeless: Option<DeadLetter>,
+    /// The first input that could not be read and is left in its source, and how many are.
+    left_behind: Option<(DeadLetter, usize)>,
     max_tries: u32,
     backoff: Backoff,
 }
@@ -33,6 +38,7 @@ impl<S: Spout> Replays<S> {
             bytes: 0,
             hopeless: 0,
             last_hopeless: None,
+            left_behind: None,
             max_tries: task.tuning().max_tries,
             backoff: task.tuning().backoff,
         }
@@ -77,17 +83,44 @@ impl<S: Spout> Replays<S> {
 
     pub fn reject(
         &mut self,
-        spout: &S,
+        spout: &mut S,
         out: &mut SpoutOutput<S>,
         rejected: Rejected<S::Id>,
+        may_go_on: bool,
     ) -> Result {
         let Rejected { id, bytes, error } = rejected;
-        let text = format!("\"{}\"", bytes[..bytes.len().min(TEXT_CHARS / 4)].escape_ascii());
+        let parts = bytes[..bytes.len().min(TEXT_CHARS / 6)].utf8_chunks();
+        let parts =
+            parts.map(|it| format!("{}{}", it.valid().escape_debug(), it.invalid().escape_ascii()));
+        let text = format!("\"{}\"", String::from_iter(parts));
         let letter =
             DeadLetter { origin: origin(spout, out, Some(&id)), text, bytes, error, tries: 0 };
-        ensure!(out.dead_letters().is_some(), "{letter}");
-        self.bury(out, Some(id), letter);
-        Ok(())
+        if out.dead_letters().is_some() {
+            self.bury(out, Some(id), letter);
+            return Ok(());
+        }
+        ensure!(may_go_on, "{letter}");
+        out.task().desk().count_error();
+        if spout.fail(&id, &Failure::Unreadable) == Retry::No {
+            out.task().report_error(letter);
+            return Ok(());
+        }
+        out.task().report_error(format_args!(
+            "{letter}\nIt is not acked, so no saved position will pass it. {ADVICE}"
+        ));
+        // Each takes memory in the spout, and so many mean that the format is wrong.
+        let (_, count) = self.left_behind.get_or_insert((letter, 0));
+        *count += 1;
+        if *count < MOST_RECORDS { Ok(()) } else { self.check_all_read() }
+    }
+
+    /// An error, naming a record, if any could not be read.
+    pub fn check_all_read(&self) -> Result {
+        match &self.left_behind {
+            None => Ok(()),
+            Some((letter, 1)) => bail!("{letter}"),
+            Some((letter, count)) => bail!("{letter} ({} more cannot be read)", count - 1),
+        }
     }
 
     /// An error, naming a record, if all that are left have used up their tries.
@@ -97,11 +130,7 @@ impl<S: Spout> Replays<S> {
             && left > 0
             && left == self.hopeless + out.ledger.hopeless
         {
-            let others =
-                if left > 1 { format!(" (as did {} more)", left - 1) } else { String::new() };
-            bail!(
-                "{letter}{others}\nTo go on without such records, wire the spout's dead letters."
-            );
+            return Err(give_up(out, letter, left - 1));
         }
         Ok(())
     }
@@ -133,13 +162,30 @@ pub(super) fn dead_letter<S: Spout>(
     record: &Record<S::Id>,
     why: &Failure,
 ) -> DeadLetter {
+    let (error, tries) = (why.to_string(), record.tries);
+    if record.side.is_some()
+        && record.side == out.dead_letters()
+        && let Ok(letter) = tuple::decode::<DeadLetter>(&record.bytes)
+    {
+        let letter = DeadLetter::owned(letter);
+        let error = format!("{error} (it is a dead letter because of {})", letter.error);
+        return DeadLetter { error, tries, ..letter };
+    }
     DeadLetter {
         origin: origin(spout, out, record.id.as_ref()),
         text: out.debug(record).chars().take(TEXT_CHARS).collect(),
         bytes: record.bytes.clone(),
-        error: why.to_string(),
-        tries: record.tries,
+        error,
+        tries,
     }
+}
+
+/// The error of a run that is left with a record that will never pass, and so many others.
+pub(super) fn give_up<S: Spout>(out: &SpoutOutput<S>, letter: &DeadLetter, others: usize) -> Error {
+    let others = if others > 0 { format!(" (as did {others} more)") } else { String::new() };
+    let advice =
+        out.dead_letters().map_or(ADVICE, |_| "What reads dead letters must take them all.");
+    anyhow!("{letter}{others}\n{advice}")
 }
 
 fn origin<S: Spout>(spout: &S, out: &SpoutOutput<S>, id: Option<&S::Id>) -> String {

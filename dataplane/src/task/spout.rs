@@ -210,7 +210,9 @@ impl<S: Spout> SpoutTask<S> {
         self.ask(spout, slice)?;
         self.attend_at = spout.attend(&mut self.out)?;
         let mut rejected = mem::take(&mut self.out.rejected).into_iter();
-        rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input))
+        // A checkpoint would take a spout's position past the record.
+        let may_go_on = !self.is_finite && self.covering.as_ref().is_none_or(|it| !it.rewinds);
+        rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input, may_go_on))
     }
 
     /// Sends the markers, and fails a run that is left with records that will never pass.
@@ -224,6 +226,9 @@ impl<S: Spout> SpoutTask<S> {
         let pending =
             self.out.ledger.pending() + self.out.ledger.completed.len() + self.replays.len();
         let is_settled = pending == 0 && self.attend_at.is_none();
+        if self.next == Next::End && is_settled {
+            self.replays.check_all_read()?;
+        }
         let outbox = &mut self.out.output.outbox;
         outbox.counters.pending = pending as u64;
         outbox.counters.partial = self.is_finite && is_stopped && self.next != Next::End;
@@ -342,7 +347,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         // A finite input that starts over after each panic would never end.
         let restarts = self.outbox().counters.restarts;
         let is_looping = self.is_finite && restarts >= self.task.tuning().max_tries.into();
-        ensure!(!is_looping, "it was rebuilt {}, and then {panic}", counted(restarts, "time"));
+        ensure!(!is_looping, "it was restarted {}, and then {panic}", counted(restarts, "time"));
 
         self.outbox().fail_by_panic(panic);
         self.outbox().counters.active = false;

@@ -246,6 +246,10 @@ impl<F: Decode> Logs<F> {
             let ends = !self.follows || is_lost || is_complete;
             // Its last line need not wait for a line end any longer.
             log.is_ready |= !mem::replace(&mut log.tail().ends, ends) && ends;
+            // A record that is never acked must not keep a deleted file on the disk.
+            if log.state == State::Gone && ends && !log.is_ready {
+                log.tail().file = None;
+            }
         }
         self.all.retain_mut(|log| {
             log.state != State::Gone || !log.tail().ends || log.is_ready || log.prefix.pending() > 0

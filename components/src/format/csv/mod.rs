@@ -3,6 +3,7 @@ mod fields;
 mod names;
 mod split;
 mod table;
+mod totals;
 
 use std::marker::PhantomData;
 
@@ -14,6 +15,7 @@ use squall_dataplane::{Input, Result, Tuple, bail, ensure};
 pub(super) use cells::Cells;
 pub use fields::{ColumnType, CsvFields};
 use table::Table;
+pub use totals::Totals;
 
 use super::{Decode, Encode, Ref};
 use crate::{Value, Values};
@@ -56,6 +58,12 @@ impl<T> Csv<T> {
     /// There is no header, and the columns are the fields in their order.
     pub fn without_header(mut self) -> Self {
         self.table.has_header = false;
+        self
+    }
+
+    /// What to do with a row that looks like a spreadsheet's totals.
+    pub fn totals(mut self, totals: Totals) -> Self {
+        self.table.totals = Some(totals);
         self
     }
 

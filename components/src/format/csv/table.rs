@@ -4,6 +4,7 @@ use csv::StringRecord;
 use squall_dataplane::{Result, bail, ensure};
 
 use super::split::{Splitter, follow_quotes};
+use super::totals::{Totals, is_totals};
 use crate::Fields;
 use crate::format::utf8;
 
@@ -18,6 +19,7 @@ pub struct Table {
     pub needs_all: bool,
     pub separator: Option<u8>,
     pub has_header: bool,
+    pub totals: Option<Totals>,
     /// The header, with the names of the wanted columns spelt as they are wanted.
     pub columns: StringRecord,
     pub row: StringRecord,
@@ -36,6 +38,7 @@ impl Table {
             needs_all: false,
             separator: None,
             has_header: true,
+            totals: None,
             columns: StringRecord::new(),
             row: StringRecord::new(),
             header: StringRecord::new(),
@@ -84,6 +87,13 @@ impl Table {
         let (cells, columns) = (self.row.len(), self.columns.len());
         let is_header = self.row.as_slice() == self.header.as_slice();
         if is_header && self.row == self.header || self.row.as_slice().trim_start().is_empty() {
+            return Ok(false);
+        }
+        if self.has_header && self.totals != Some(Totals::Keep) && is_totals(record, &self.row) {
+            ensure!(
+                self.totals.is_some(),
+                "the row looks like totals; set `totals` to skip or keep"
+            );
             return Ok(false);
         }
         if cells != columns {

@@ -137,6 +137,17 @@ def _plain(value: object) -> list[int]:
     raise TypeError(f"JSON cannot hold {value!r:.80}")
 
 
+def _check_keys(value: dict[Any, Any] | Sequence[Any]) -> None:
+    """The encoder would make text of any other key, and say nothing."""
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"a key in JSON is text, not {key!r:.80}")
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, (dict, list, tuple)):
+            _check_keys(item)
+
+
 _parent = _Parent()
 _encode = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
 # While a `BasicBolt` processes a tuple, the part of a message that anchors to it.
@@ -205,6 +216,8 @@ def _emit(
         values = f"[{_quote(tup[0])}]"
     else:
         values = _encode(tup)
+        if "{" in values:
+            _check_keys(tup)
     if stream is not None:
         options += f',"stream":{_quote(stream)}'
     _parent.emits += 1

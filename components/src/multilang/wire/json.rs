@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
-use squall_dataplane::{Result, bail, ensure};
+use squall_dataplane::{Result, ensure};
 
 use super::Scan;
 use crate::Value;
@@ -14,15 +14,6 @@ pub(super) fn write(message: Value, bytes: &mut Vec<u8>) -> Result {
     message.write_json(bytes)?;
     bytes.extend(b"\nend\n");
     Ok(())
-}
-
-pub(super) fn check_standard(value: Value) -> Result {
-    match value {
-        Value::Float(float) if !float.is_finite() => bail!("standard JSON cannot hold {value}"),
-        Value::List(list) => list.iter().try_for_each(check_standard),
-        Value::Map(map) => map.iter().try_for_each(|(_, value)| check_standard(value)),
-        _ => Ok(()),
-    }
 }
 
 pub(super) fn frame<'a>(bytes: &'a [u8], scan: &mut Scan) -> Result<Option<(&'a [u8], usize)>> {

@@ -40,7 +40,7 @@ impl Serializer {
     /// Refuses what is only in our dialect of the format.
     pub(super) fn check_standard(self, value: Value) -> Result {
         match self {
-            Self::Json => json::check_standard(value),
+            Self::Json => value.check_standard_json(),
             Self::Msgpack => Ok(()),
         }
     }

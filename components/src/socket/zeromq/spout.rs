@@ -1,5 +1,7 @@
 use futures_util::FutureExt;
-use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task, Wire, anyhow, keys};
+use squall_dataplane::{
+    Failure, Next, Result, Retry, Spout, SpoutOutput, Task, Wire, anyhow, keys,
+};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use zeromq::{PullSocket, Socket, SocketRecv, SubSocket, ZmqMessage};
 
@@ -7,6 +9,7 @@ use super::endpoint::Opened;
 use super::relay::{Door, relay};
 use super::{Endpoint, Running, spawn};
 use crate::format::{Decode, Text};
+use crate::socket::retry;
 
 /// Peers are held back once so many chunks wait, each of at most about this size.
 const CHUNKS_AHEAD: usize = 4;
@@ -101,6 +104,10 @@ impl<F: Decode> Spout for ZeroMqSpout<F> {
         };
         decoded.unwrap_or_else(|error| out.reject(id, record, error));
         Ok(Next::More)
+    }
+
+    fn fail(&mut self, _: &Self::Id, why: &Failure) -> Retry {
+        retry(why)
     }
 
     fn origin(&self, number: &u64) -> Option<String> {

@@ -88,7 +88,7 @@ fn a_deactivated_spout_reports_its_lag_and_lets_its_group_rebalance() {
 }
 
 #[test]
-fn a_record_that_cannot_be_decoded_is_a_dead_letter_or_stops_the_run() {
+fn a_record_that_cannot_be_decoded_is_a_dead_letter_or_holds_the_commit() {
     let broker = broker();
     let kafka = numbers(&broker, "decode", 1, 4);
     let topology = || {
@@ -102,14 +102,17 @@ fn a_record_that_cannot_be_decoded_is_a_dead_letter_or_stops_the_run() {
         });
         (collect::<i32>(&numbers, "numbers"), numbers, topology)
     };
-    assert_has(&error_of(topology().2), "decode[0]@2: two is refused");
-    assert!(committed(&broker, "decode.in", "decode", 1) <= 2);
+    let worker = topology().2.start().unwrap();
+    wait_until(|| worker.metrics().of("in").acked == 2);
+    assert_has(&log(), "decode[0]@2: two is refused");
+    worker.close().unwrap();
+    assert_eq!(committed(&broker, "decode.in", "decode", 1), 2);
 
     let (numbers, spout, topology) = topology();
     let letters = collect(&spout.dead_letters(), "letters");
     let _worker = topology.start().unwrap();
     wait_until(|| committed(&broker, "decode.in", "decode", 1) == 4);
-    assert!(matches!(numbers.take()[..], [0, 3] | [3]));
+    assert_eq!(numbers.take(), [3]);
     let letters = Vec::from_iter(letters.take().into_iter().map(|it| (it.origin, it.bytes)));
     assert_eq!(letters, [("decode[0]@2".into(), b"2".into())]);
 }

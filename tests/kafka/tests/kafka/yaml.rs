@@ -84,7 +84,7 @@ fn records_are_read_and_written_in_each_format() {
 }
 
 #[test]
-fn a_value_that_is_not_text_stops_the_run_or_goes_to_a_topic_of_dead_letters() {
+fn a_value_that_is_not_text_is_reported_or_goes_to_a_topic_of_dead_letters() {
     let broker = broker();
     ["binary", "spare", "letters"].into_iter().for_each(|topic| broker.topic(topic, 1, &[]));
     let producer = producer(&broker);
@@ -93,10 +93,9 @@ fn a_value_that_is_not_text_stops_the_run_or_goes_to_a_topic_of_dead_letters() {
     let load =
         |stream, sink| load(&broker, "letters", "topic: [spare, binary]", stream, sink).unwrap();
 
-    assert_has(
-        &error_of(load("default", "value: value")),
-        "binary[0]@0: the value (see `format:`)",
-    );
+    let unwired = load("default", "value: value").start().unwrap();
+    wait_until(|| log().contains("binary[0]@0: the value (see `format:`)"));
+    drop(unwired);
     let _worker = load("dead_letters", "key: origin, value: record").start().unwrap();
     wait_until(|| committed(&broker, "letters.in", "binary", 1) == 1);
     let letters = contents(&broker, "letters", 1);
