@@ -81,4 +81,6 @@ mod manual {
     struct Files;
     #[doc = include_str!("../docs/sockets.md")]
     struct Sockets;
+    #[doc = include_str!("../docs/windows.md")]
+    struct Windows;
 }

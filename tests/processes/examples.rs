@@ -111,3 +111,46 @@ fn sensors_shows_peaks_and_gives_up_on_nonsense() {
     job.signal_group(SIGINT);
     job.exits(0);
 }
+
+#[test]
+fn trending_ranks_the_words_of_the_last_five_minutes() {
+    let posts = "2027-01-04T12:00:10Z rain rain rain rain wind wind\n\n\
+                 2027-01-04T12:01:05Z wind wind wind sun sun sun\n\
+                 2027-01-04T12:00:58Z hail\n";
+    let mut expected = "2027-01-04T12:01:00Z\train 4\twind 2\thail 1\n".to_owned();
+    (2..=5).for_each(|it| expected += &format!("2027-01-04T12:0{it}:00Z\twind 5\train 4\tsun 3\n"));
+    let file = file_of(posts.to_owned() + "2027-01-04T12:05:00Z sun\n");
+    let mut job = Job::spawn(example("trending").arg(file.path()).args(["--workers", "2"]));
+    let out = job.exits(0).out();
+    assert!(out.starts_with(&(expected + "2027-01-04T12:06:00Z\tsun 4\twind 3\n")), "{out}");
+    assert_eq!(out.lines().count(), 10);
+}
+
+#[test]
+fn weblog_sums_up_each_path_and_sets_aside_what_it_cannot_read() {
+    let line = |n: u64| {
+        let (status, seconds) = (if n.is_multiple_of(4) { 502 } else { 200 }, n as f64 / 1000.0);
+        let time = format!("04/Jan/2027:13:00:{:02} +0100", n / 2);
+        format!(
+            "::1 - - [{time}] \"GET /cart?n={n} HTTP/1.1\" {status} 5 \"-\" \"curl\" {seconds}\n"
+        )
+    };
+    let file = file_of(String::from_iter((1..=100).map(line)) + "rubbish\n");
+    let mut job = Job::spawn(example("weblog").arg(file.path()));
+    let expected =
+        "2027-01-04T12:00:00Z\t/cart\t100 requests\t25.0% errors\tp50 50 ms\tp99 99 ms\n";
+    assert_eq!(job.exits(0).out(), expected);
+    assert_has(&job.err(), "there is no [time]");
+}
+
+#[test]
+fn the_online_model_predicts_close_to_the_truth() {
+    let out = Job::spawn(example("online_model").args(["--workers", "2"])).exits(0).out();
+    assert_eq!(out.lines().count(), 12);
+    for line in out.lines() {
+        let numbers =
+            Vec::from_iter(line.split([' ', ',']).filter_map(|it| it.parse::<f64>().ok()));
+        let [depot, km, parcels, minutes] = numbers[..] else { panic!("{line}") };
+        assert!((10.0 + (2.0 + depot) * km + 5.0 * parcels - minutes).abs() < 1.0, "{line}");
+    }
+}
