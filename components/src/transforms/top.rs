@@ -24,12 +24,15 @@ impl Top {
         Self { limit, ..self }
     }
 
+    /// Most comparisons are settled by a tuple's `lead`, without a trip to its own memory.
     fn sort(&mut self) {
-        self.ranked.sort_by(|(m, a), (n, b)| {
-            let [a, b] = [a, b].map(|tuple| tuple.view().iter().map(tie_breaker));
-            n.cmp(m).then_with(|| a.cmp(b))
+        let entries = std::mem::take(&mut self.ranked).into_iter();
+        let mut entries = Vec::from_iter(entries.map(|it| (lead(&it.1, self.by), it)));
+        entries.sort_by(|(x, (m, a)), (y, (n, b))| {
+            let in_full = || tie_breakers(a, self.by).cmp(tie_breakers(b, self.by));
+            n.cmp(m).then(x.cmp(y)).then_with(in_full)
         });
-        self.ranked.truncate(self.limit);
+        self.ranked = entries.into_iter().take(self.limit).map(|entry| entry.1).collect();
     }
 }
 
@@ -46,8 +49,24 @@ fn number(value: Value) -> Option<Number> {
     Some((if bits < 0 { bits ^ i64::MAX } else { bits }, integer))
 }
 
-fn tie_breaker(value: Value<'_>) -> Result<&str, Option<Number>> {
-    value.as_str().ok_or_else(|| number(value))
+fn tie_breakers(tuple: &Values, by: usize) -> impl Iterator<Item = Result<&str, Option<Number>>> {
+    let others = tuple.view().iter().enumerate().filter(move |(index, _)| *index != by);
+    others.map(|(_, value)| value.as_str().ok_or_else(|| number(value)))
+}
+
+/// The start of the first tie breaker. Where two of these differ, they sort as the whole ones do.
+fn lead(tuple: &Values, by: usize) -> u128 {
+    const AFTER_TEXTS: u128 = 0xff << 120;
+    match tie_breakers(tuple, by).next() {
+        None => 0,
+        Some(Ok(text)) => {
+            let mut bytes = [0; 16];
+            bytes.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+            u128::from_be_bytes(bytes)
+        }
+        Some(Err(None)) => AFTER_TEXTS,
+        Some(Err(Some((float, _)))) => AFTER_TEXTS + u128::from(float.abs_diff(i64::MIN)),
+    }
 }
 
 impl Bolt for Top {
@@ -84,4 +103,30 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
     let top = Top::by(fields.index(&with.by)?).limit(with.limit.unwrap_or(usize::MAX));
     setup.emits(fields);
     Ok(setup.bolt(move || top.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn tuple() -> impl Strategy<Value = Values> {
+        let row = |other: Value| Values::from([1.into(), other]);
+        prop_oneof![
+            "(a{14})?[\\x00a\\u{10ffff}]{0,4}".prop_map(move |text| row(Value::Text(&text))),
+            any::<i64>().prop_map(move |integer| row(integer.into())),
+            prop::num::f64::ANY.prop_map(move |float| row(float.into())),
+            Just(row(Value::Null)),
+            Just(Values::from([1])),
+        ]
+    }
+
+    proptest! {
+        #[test]
+        fn leads_never_contradict_the_whole_fields(a in tuple(), b in tuple()) {
+            let in_full = tie_breakers(&a, 0).cmp(tie_breakers(&b, 0));
+            prop_assert_eq!(lead(&a, 0).cmp(&lead(&b, 0)).then(in_full), in_full);
+        }
+    }
 }
