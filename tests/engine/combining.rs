@@ -1,6 +1,8 @@
 //! Aggregates that are folded on the sender's side keep the guarantee of single tuples.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use squall::{KeyWriter, Partials, Stream};
 
@@ -58,6 +60,77 @@ fn totals_are_exact_and_each_key_goes_where_a_fields_grouping_sends_it() -> Resu
         let expected = totals((0..100_000).map(|n| (n % 10, n)));
         assert_eq!(totals(parts.iter().map(|part| (part.1, part.2))), expected);
     }
+    Ok(())
+}
+
+#[test]
+fn a_side_stream_is_combined_beside_the_main_one_and_a_plain_reader() -> Result {
+    const ODD: Side<u64> = Side::new("odd");
+    let mut topology = topology();
+    let numbers = topology.spout("numbers", || IterSpout::new(0..20_000_u64));
+    let all = numbers.flat_map("all", |n, out: &mut Output<u64>| {
+        match n % 4 {
+            1 => out.side(ODD).emit(n),
+            3 => out.side(ODD).unanchored().emit(n),
+            _ => {}
+        }
+        out.emit(n);
+        Ok(())
+    });
+    let odd = sums(&mut topology, &all.side(ODD), |_, _| Ok(()));
+    let counts = topology.bolt("counts", || {
+        bolt_fn(|part: Input<((), u64)>, out: &mut Output<u64>| {
+            out.emit(part.1);
+            Ok(())
+        })
+    });
+    let counts = counts.combine(&all, |_, counts| {
+        *counts.of(()) += 1;
+        Ok(())
+    });
+    let (counts, plain) = (collect(&counts, "parts"), collect(&all, "plain"));
+    assert_eq!(topology.run()?.of("numbers").acked, 20_000);
+
+    assert_eq!((counts.take().iter().sum::<u64>(), plain.take().len()), (20_000, 20_000));
+    let expected = totals((1..20_000).step_by(2).map(|n| (n % 10, n)));
+    assert_eq!(totals(odd.take().iter().map(|part| (part.1, part.2))), expected);
+    Ok(())
+}
+
+#[test]
+fn a_sender_that_panics_keeps_what_it_had_gathered() -> Result {
+    let mut topology = topology();
+    let numbers = topology.spout("numbers", || IterSpout::new(0..1000_u64));
+    let has_panicked = Arc::new(AtomicBool::new(false));
+    let passed = numbers.map("pass", move |n| {
+        assert!(n != 500 || has_panicked.swap(true, Relaxed), "on purpose");
+        n
+    });
+    let parts = sums(&mut topology, &passed, |_, _| Ok(()));
+    let mut simulation = Simulation::new(topology)?;
+    simulation.advance(10 * SECOND)?;
+
+    let numbers = simulation.metrics().of("numbers");
+    assert_eq!((numbers.acked, numbers.failed), (1000, 1));
+    let expected = totals((0..1000).map(|n| (n % 10, n)));
+    assert_eq!(totals(parts.take().iter().map(|part| (part.1, part.2))), expected);
+    Ok(())
+}
+
+#[test]
+fn an_aggregate_that_is_never_acked_costs_only_its_own_records() -> Result {
+    let (mut topology, (_held, holding)) = (topology(), Log::pair());
+    let numbers = topology.spout("numbers", || IterSpout::new(0..100_u64));
+    let dead = collect(&numbers.dead_letters(), "dead");
+    sums(&mut topology, &numbers.map("pass", |n| n), move |part, out| {
+        if part.0 == 3 {
+            holding.push(part.hold(out));
+        }
+        Ok(())
+    });
+    Simulation::new(topology)?.advance(1000 * SECOND)?;
+    let given_up = sorted(dead.take().iter().map(|it| it.text.parse::<u64>().unwrap()).collect());
+    assert_eq!(given_up, Vec::from_iter((3..100_u64).step_by(10)));
     Ok(())
 }
 

@@ -20,7 +20,7 @@ struct Args {
 enum Job {
     /// Standard input to a bolt that obeys each line
     Obey,
-    /// Endless numbers along two paths to one sink
+    /// Endless numbers along two paths to one sink, and through a combiner to another
     Diamond,
     /// Tuples of one size, as fast as they are taken
     Flood { bytes: usize, count: Option<usize> },
@@ -128,6 +128,15 @@ fn diamond(topology: &mut Topology) {
     let path = |name| numbers.map(name, move |n| format!("{name} {n}")).tasks(2);
     let (left, right) = (path("left"), path("right"));
     left.sink("sink", |line| say(line)).tasks(2).fields(&right, |line, key| key.of(line));
+
+    let unpack = |part: Input<(u64, Vec<u64>)>, _: &mut Output<()>| {
+        part.1.iter().try_for_each(|n| say(format!("combined {n}")))
+    };
+    let packing = topology.bolt("unpack", move || bolt_fn(unpack)).tasks(2);
+    packing.combine(&numbers.map("pass", |n| n).tasks(3), |n, lists| {
+        lists.of(n % 7).push(n);
+        Ok(())
+    });
 }
 
 #[derive(Default)]

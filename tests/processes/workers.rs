@@ -26,7 +26,7 @@ fn every_number_passes_a_diamond(workers: usize, kills: usize) {
     }
     job.process().signal(SIGTERM);
     let emitted: usize = job.exits(3).said("emitted")[0].parse().unwrap();
-    for path in ["left", "right"] {
+    for path in ["left", "right", "combined"] {
         let arrived = HashSet::<String>::from_iter(job.said(path));
         assert_eq!((0..emitted).find(|n| !arrived.contains(&n.to_string())), None, "{path}");
     }
