@@ -45,7 +45,8 @@ def is_workload(subject: str) -> bool:
 def build(subject: str, source: Path = ROOT, target: Path = TARGET) -> list[str]:
     """Returns the start of the subject's command, having built it unless it is a job's path."""
     if is_workload(subject):
-        what, executable, first = ["--package=squall-bench"], "squall-bench", [subject]
+        # The threads that measure the floor would be taken for the workload's.
+        what, executable, first = ["--package=squall-bench"], "squall-bench", [subject, "--floor=0"]
     elif subject.startswith("examples/"):
         name = Path(subject).stem
         what, executable, first = [f"--example={name}"], f"examples/{name}", []

@@ -170,10 +170,7 @@ impl Estimate {
 impl Comparison {
     fn print(&self) {
         for (name, Build { commit, values }) in [("old", &self.old), ("new", &self.new)] {
-            let mut values = values.clone();
-            values.sort_by(f64::total_cmp);
-            let [least, median, most] =
-                [0, values.len() / 2, values.len() - 1].map(|it| values[it]);
+            let [least, median, most] = spread(values);
             let commit = commit.as_ref().map(|it| format!(", commit {it}")).unwrap_or_default();
             let metric = self.metric.name();
             println!("{name}      {metric} {median:.2} ({least:.2} to {most:.2}){commit}");
@@ -190,6 +187,13 @@ impl Comparison {
             None => {}
         }
     }
+}
+
+/// The least, the median and the most.
+fn spread(values: &[f64]) -> [f64; 3] {
+    let (mut values, last) = (values.to_vec(), values.len() - 1);
+    values.sort_by(f64::total_cmp);
+    [values[0], values[last / 2].midpoint(values[last.div_ceil(2)]), values[last]]
 }
 
 fn percent(text: &str) -> Result<f64> {
@@ -209,6 +213,12 @@ mod tests {
         let Estimate { low, mean, high } =
             Estimate::of_regression(Metric::P99Us, &[1.0, 2.0, 4.0], &new);
         assert_eq!([low, mean, high].map(|it| (it * 10.0).round()), [-138.0, 105.0, 417.0]);
+    }
+
+    #[test]
+    fn the_median_of_an_even_number_lies_between_the_middle_two() {
+        assert_eq!(spread(&[9.0, 1.0, 4.0, 2.0]), [1.0, 3.0, 9.0]);
+        assert_eq!(spread(&[9.0, 1.0, 4.0]), [1.0, 4.0, 9.0]);
     }
 
     #[test]

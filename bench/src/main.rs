@@ -45,26 +45,54 @@ struct Args {
     #[arg(long, value_name = "N")]
     tasks: Option<NonZeroUsize>,
 
-    /// The size of payload's tuples, from 16 to 1M; K is 1,024
-    #[arg(long, value_name = "SIZE", default_value = "1K", value_parser = workloads::size)]
-    bytes: usize,
+    /// The size of payload's tuples, from 16 to 1M; K is 1,024 [default: 1K]
+    #[arg(long, value_name = "SIZE", value_parser = workloads::size)]
+    bytes: Option<usize>,
 
-    /// The pass-through bolts in a row of deep
-    #[arg(long, value_name = "N", default_value_t = 16)]
-    depth: u8,
+    /// The pass-through bolts in a row of deep [default: 16]
+    #[arg(long, value_name = "N")]
+    depth: Option<u8>,
 
-    /// The distinct keys of zipf
-    #[arg(long, value_name = "N", default_value_t = 100_000)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    keys: u32,
+    /// The distinct keys of zipf [default: 100000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    keys: Option<u32>,
 
-    /// Zipf's exponent; 0 makes all keys equally frequent
-    #[arg(long, value_name = "S", default_value_t = 1.0)]
-    skew: f64,
+    /// Zipf's exponent; 0 makes all keys equally frequent [default: 1]
+    #[arg(long, value_name = "S")]
+    skew: Option<f64>,
 
     /// Group the tuples of tasks by a key, in place of shuffling them
     #[arg(long)]
     keyed: bool,
+}
+
+impl Args {
+    /// A flag that changed nothing would leave its user with the figures of another test.
+    fn refuse_idle_flags(&self) -> Result {
+        use Workload::*;
+        let is = |workloads: &[Workload]| match &self.subject {
+            Subject::Stock(workload) => workloads.contains(workload),
+            Subject::Own(_) => false,
+        };
+        let (is_own, reads_text) =
+            (matches!(self.subject, Subject::Own(_)), is(&[Wordcount, WordcountCombined]));
+        let has_tasks = reads_text || is(&[Fanout, Tasks, Sleep, Zipf, Yahoo]);
+        let with_tasks = "fanout, tasks, sleep, wordcount, zipf or yahoo";
+        for (flag, is_given, is_read, home) in [
+            ("--input", self.input.is_some(), is_own || reads_text, "wordcount or a YAML file"),
+            ("--spout", self.spout.is_some(), is_own, "a YAML file"),
+            ("-D or --filter", !self.properties.is_empty(), is_own, "a YAML file"),
+            ("--tasks", self.tasks.is_some(), has_tasks, with_tasks),
+            ("--bytes", self.bytes.is_some(), is(&[Payload]), "payload"),
+            ("--depth", self.depth.is_some(), is(&[Deep]), "deep"),
+            ("--keys", self.keys.is_some(), is(&[Zipf]), "zipf"),
+            ("--skew", self.skew.is_some(), is(&[Zipf]), "zipf"),
+            ("--keyed", self.keyed, is(&[Tasks]), "tasks"),
+        ] {
+            ensure!(!is_given || is_read, "{flag} goes with {home}");
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -106,6 +134,7 @@ fn main() -> ExitCode {
         Some("recovery") => recovery::main(),
         _ => squall::load_test(|args: Args, load| {
             option_env!("SQUALL_COMMIT").into_iter().for_each(|commit| load.commit(commit));
+            args.refuse_idle_flags()?;
             match &args.subject {
                 Subject::Stock(workload) => workloads::build(*workload, &args, load),
                 Subject::Own(file) => own::build(file, &args, load),

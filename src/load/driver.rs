@@ -1,6 +1,6 @@
 //! Follows a local load test from outside, and stops it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
@@ -13,21 +13,25 @@ use super::{GATHER, LoadFlags, LoadReport, Percentiles, floor};
 use crate::{Context, Metrics, Result, Run, ensure};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(5);
-const FLOOR_TIME: Duration = Duration::from_secs(1);
+const LONGEST_FLOOR: Duration = Duration::from_secs(10);
 const KILL_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Sample {
     metrics: Metrics,
     time: Instant,
-    cpu: Option<Duration>,
+    /// By process.
+    cpu: BTreeMap<u32, Duration>,
 }
 
 impl Sample {
     fn take(run: &Run) -> Self {
         let (metrics, time) = (run.metrics(), Instant::now());
-        let cpu = run.processes().into_iter().filter_map(cpu_time).reduce(|a, b| a + b);
-        Self { metrics, time, cpu }
+        Self { metrics, time, cpu: cpu_times(run).collect() }
     }
+}
+
+fn cpu_times(run: &Run) -> impl Iterator<Item = (u32, Duration)> {
+    run.processes().into_iter().filter_map(|process| Some((process, cpu_time(process)?)))
 }
 
 pub fn measure(mut run: Run, flags: &LoadFlags, launched: SystemTime) -> Result<LoadReport> {
@@ -38,7 +42,9 @@ pub fn measure(mut run: Run, flags: &LoadFlags, launched: SystemTime) -> Result<
 
     let first = Sample::take(&run);
     let left = || time.saturating_sub(first.time.elapsed());
+    let mut cpu = first.cpu.clone();
     while flags.kill && left() > KILL_INTERVAL && run.follow(KILL_INTERVAL) {
+        cpu.extend(cpu_times(&run));
         let last = run.processes().pop().map(|last| Pid::from_raw(last as i32));
         last.map(|last| kill(last, Signal::SIGKILL)).transpose()?;
     }
@@ -64,11 +70,15 @@ pub fn measure(mut run: Run, flags: &LoadFlags, launched: SystemTime) -> Result<
     let seconds = (last.time - first.time).as_secs_f64();
     let executed = |it: &Sample| sinks.iter().map(|sink| it.metrics.of(sink).executed).sum::<u64>();
     report.sink_per_sec = Some(executed(&last).saturating_sub(executed(&first)) as f64 / seconds);
-    let cpu = last.cpu.zip(first.cpu).map(|(last, first)| last.saturating_sub(first));
-    (report.cpu_cores, report.rss_mb) = (cpu.map(|cpu| cpu.as_secs_f64() / seconds), rss_mb);
+    cpu.extend(last.cpu);
+    let used = cpu.iter().map(|(id, time)| *time - first.cpu.get(id).copied().unwrap_or_default());
+    report.cpu_cores = used.reduce(|a, b| a + b).map(|cpu| cpu.as_secs_f64() / seconds);
+    report.rss_mb = rss_mb;
 
     let has_latency = flags.rate.is_some() && report.latency.p50_us.is_some();
-    let floor_time = flags.floor.or(has_latency.then_some(FLOOR_TIME)).filter(|it| !it.is_zero());
+    // A shorter time than the run's would miss the rare stalls that make a tail.
+    let floor_time =
+        flags.floor.or(has_latency.then_some(time.min(LONGEST_FLOOR))).filter(|it| !it.is_zero());
     let cores: BTreeSet<_> = last.metrics.tasks.iter().filter_map(|task| task.core).collect();
     report.floor = floor_time.map(|time| Percentiles::of(&floor::measure(cores, time)));
     Ok(report)

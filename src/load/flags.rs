@@ -21,7 +21,7 @@ pub struct LoadFlags {
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub measure: Option<Duration>,
 
-    /// Measure the machine's own latency afterwards, for this long [default: 1 with --rate]
+    /// Measure the machine's own latency afterwards, for this long [default: with --rate, as --for up to 10]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub floor: Option<Duration>,
 

@@ -78,6 +78,8 @@ struct Step {
     #[serde(skip)]
     rate: u64,
     held: bool,
+    /// Whether the acks came as fast as the records were due.
+    kept_up: bool,
     #[serde(flatten)]
     report: LoadReport,
     #[serde(skip)]
@@ -135,17 +137,15 @@ fn judge(args: &Args, rate: u64) -> Result<Step> {
     loop {
         let mut report = trial::run(&program, &args.arguments, &flags)?;
         let p99 = report.latency.p99_us.context("no record was timed; a sweep needs acking, and a rate and a --for that let records come due")?;
-        let keeps_up = report.spout_per_sec + 1.0 / report.seconds >= rate as f64 * KEEPS_UP;
-        let held = keeps_up && p99 <= args.p99.as_secs_f64() * 1e6;
-        let (acked, word) = (report.spout_per_sec, if held { "held" } else { "broken" });
-        eprintln!(
-            "{rate:>11}/s offered, {acked:>11.0}/s acked, p99 {:>8}: {word}",
-            page::time(p99)
-        );
+        let kept_up = report.spout_per_sec + 1.0 / report.seconds >= rate as f64 * KEEPS_UP;
+        let held = kept_up && p99 <= args.p99.as_secs_f64() * 1e6;
+        let timeline = report.timeline.take().unwrap_or_default();
+        let step = Step { rate, held, kept_up, report, timeline };
+        let (acked, p99, result) = (step.report.spout_per_sec, page::time(p99), step.result());
+        eprintln!("{rate:>11}/s offered, {acked:>11.0}/s acked, p99 {p99:>8}: {result}");
         votes[usize::from(held)] += 1;
         if votes[usize::from(held)] > args.runs / 2 {
-            let timeline = report.timeline.take().unwrap_or_default();
-            return Ok(Step { rate, held, report, timeline });
+            return Ok(step);
         }
     }
 }
@@ -162,6 +162,16 @@ fn write_log(path: &Path, Timeline { width, intervals, .. }: &Timeline) -> Resul
         log.write_histogram(interval.latency.histogram(), *width * index, *width, None)?;
     }
     Ok(file.flush()?)
+}
+
+impl Step {
+    fn result(&self) -> &'static str {
+        match (self.held, self.kept_up) {
+            (true, _) => "held",
+            (false, true) => "broken",
+            (false, false) => "fell behind",
+        }
+    }
 }
 
 impl Sweep {
@@ -182,6 +192,9 @@ impl Sweep {
             }
             (Some(best), None) => {
                 format!("A p99 of {limit} holds at every rate tried, up to {best} a second")
+            }
+            (None, Some(first)) if !self.steps[0].kept_up => {
+                format!("The acks fall behind at the first rate, {first} a second")
             }
             (None, first) => format!(
                 "A p99 of {limit} is broken at the first rate, {} a second",

@@ -102,7 +102,7 @@ fn chosen(sweep: &Sweep, points: impl Fn(&Step) -> Vec<(f64, f64)>) -> Vec<Line>
     let lowest = sweep.steps.first().filter(|step| Some(step.rate) < sweep.highest_per_sec);
     let steps = [(lowest, "first"), (sweep.best(), "second"), (sweep.first_broken(), "third")];
     let line = |step: &Step, class| {
-        let name = format!("{}/s, {}", short(step.rate as f64), result(step));
+        let name = format!("{}/s, {}", short(step.rate as f64), step.result());
         Line { name, class, points: points(step) }
     };
     steps.into_iter().filter_map(|(step, class)| Some(line(step?, class))).collect()
@@ -116,13 +116,10 @@ fn row(step @ Step { rate, report, .. }: &Step) -> String {
         grouped(report.failed as f64),
         report.cpu_cores.map(|cores| format!("{cores:.2}")).unwrap_or_default(),
         report.rss_mb.map(grouped).unwrap_or_default(),
-        result(step).into(),
+        step.result().into(),
     ]);
-    format!("<tr class=\"{}\"><td>{}\n", result(step), cells.join("<td>"))
-}
-
-fn result(step: &Step) -> &'static str {
-    if step.held { "held" } else { "broken" }
+    let class = if step.held { "held" } else { "broken" };
+    format!("<tr class=\"{class}\"><td>{}\n", cells.join("<td>"))
 }
 
 fn escape(text: &str) -> String {

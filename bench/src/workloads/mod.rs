@@ -16,7 +16,7 @@ pub use payloads::size;
 /// The components whose input is `sink_per_sec` have names that start with this.
 const SINK: &str = "sink";
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Workload {
     /// 100-byte tuples from spout to bolt, in both directions between two executors
     Null,
@@ -45,20 +45,13 @@ pub enum Workload {
 }
 
 pub fn build(workload: Workload, args: &Args, load: &mut LoadTest) -> Result<Topology> {
-    ensure!(
-        args.spout.is_none() && args.properties.is_empty(),
-        "--spout and -D go with a YAML file"
-    );
-    let reads_text =
-        workload.to_possible_value().is_some_and(|it| it.get_name().starts_with("wordcount"));
-    ensure!(args.input.is_none() || reads_text, "--input goes with wordcount or a YAML file");
     load.sinks_start_with(SINK);
     let mut bench = Bench { topology: Topology::new("bench"), load, args };
     match workload {
         Workload::Null => payloads::chain(&mut bench, 0),
         Workload::Payload => payloads::sized(&mut bench),
         Workload::Chain => payloads::chain(&mut bench, 1),
-        Workload::Deep => payloads::chain(&mut bench, args.depth),
+        Workload::Deep => payloads::chain(&mut bench, args.depth.unwrap_or(16)),
         Workload::Diamond => payloads::diamond(&mut bench),
         Workload::Fanout => payloads::fanout(&mut bench),
         Workload::Tasks => payloads::all_to_all(&mut bench),

@@ -18,7 +18,7 @@ pub fn chain(bench: &mut Bench, depth: u8) {
 }
 
 pub fn sized(bench: &mut Bench) {
-    let payloads = Large { number: 0, payload: vec![b'x'; bench.args.bytes] };
+    let payloads = Large { number: 0, payload: vec![b'x'; bench.args.bytes.unwrap_or(1024)] };
     let sources = ["a", "b"].map(|name| (name, bench.source(name, payloads.clone()).clone()));
     crossing::<BothEnds>(bench, sources, 0);
 }

@@ -8,7 +8,8 @@ use super::{Bench, KeyCounts, SINK};
 const DRAWS: usize = 1 << 20;
 
 pub fn count(bench: &mut Bench) -> Result {
-    let (keys, skew, tasks) = (bench.args.keys, bench.args.skew, bench.tasks_or(2));
+    let (keys, skew) = (bench.args.keys.unwrap_or(100_000), bench.args.skew.unwrap_or(1.0));
+    let tasks = bench.tasks_or(2);
     ensure!((0.0..=10.0).contains(&skew), "--skew is 0 to 10, not {skew}");
     let keys = Replay::new(draws(keys, skew).take(DRAWS))?;
     let keys = bench.source("keys", keys.with_digest(|&key| KeyCounts::weight(key))).tasks(tasks);

@@ -24,6 +24,10 @@ fn it_finds_the_rate_at_which_latency_or_acks_give_way() {
     assert!(page.contains("up to 50,000 records") && page.contains("&lt;i&gt;&amp;"), "{page}");
     assert!(!page.contains("<i>") && !page.contains("NaN"), "{page}");
     assert_eq!(sweep("10us").code, 1);
+
+    let finding = |flags| run(BENCH, &folder, &format!("sweep --job ./job {flags}")).output;
+    assert!(finding("--p99 10us").starts_with("A p99 of 10 µs is broken at the first rate"));
+    assert!(finding("--p99 1h --from 60000").starts_with("The acks fall behind at the first rate"));
 }
 
 #[test]
@@ -31,7 +35,7 @@ fn a_real_one_leaves_a_page_and_logs_that_the_library_reads() {
     let folder = TempDir::new().unwrap();
     let flags = "--from 1000 --to 1000 --runs 1 --for 1 --warm-up 0.1 --floor 0.1 --out .";
     let ran = run(BENCH, &folder, &format!("sweep null --p99 1h {flags}"));
-    assert!(ran.output.starts_with("A p99 of 3600 s"), "{}", ran.log);
+    assert!(ran.output.ends_with("See ./report.html\n"), "{}", ran.log);
 
     let page = fs::read_to_string(folder.path().join("report.html")).unwrap();
     assert_eq!(page.matches("<svg").count(), 4);

@@ -65,5 +65,15 @@ fn sizes_have_units_and_limits_and_give_a_rate_of_bytes() {
     for size in ["15", "1025K"] {
         run(BENCH, ".", &format!("payload --bytes {size}")).refused("16 bytes to 1M");
     }
+}
+
+#[test]
+fn a_flag_that_the_workload_would_not_read_is_refused() {
+    let flags = ["--bytes 1M", "--tasks 8", "--depth 3", "--keys 5", "--skew 2", "--keyed"];
+    for flag in flags {
+        let reason = format!("{} goes with", flag.split(' ').next().unwrap());
+        run(BENCH, ".", &format!("null {flag}")).refused(&reason);
+        run(BENCH, ".", &format!("own.yaml {flag}")).refused(&reason);
+    }
     run(BENCH, ".", "zipf --input ../LICENSE").refused("--input goes with");
 }
