@@ -70,6 +70,15 @@ fn wordcount_succeeds_when_its_reader_has_seen_enough() {
 }
 
 #[test]
+fn vocabulary_prints_each_word_once() {
+    let mut job = Job::spawn(example("vocabulary").arg("-"));
+    job.write("to be or\nnot to bé be\n").end_input().exits(0);
+    let mut words: Vec<_> = job.out().lines().map(String::from).collect();
+    words.sort();
+    assert_eq!(words, ["be", "bé", "not", "or", "to"]);
+}
+
+#[test]
 fn wordcount_never_presents_wrong_totals_as_a_success_when_a_worker_is_killed() {
     let (text, mut random) = (LICENSE.repeat(50), seeded());
     let (file, expected) = (file_of(&text), counts(&text));
