@@ -18,11 +18,18 @@ pub fn for_each_word<'a>(text: &'a str, mut take: impl FnMut(&'a str)) {
         // The next block begins with the word that this one cuts, if it cuts one.
         at += starts.trailing_zeros() as usize;
         if starts == 1 {
-            let length = bytes[at..].iter().take_while(|byte| !byte.is_ascii_whitespace()).count();
+            let length = long_word_length(&bytes[at..]);
             take(&text[at..at + length]);
             at += length;
         }
     }
+}
+
+#[inline(never)]
+fn long_word_length(bytes: &[u8]) -> usize {
+    let lengths = bytes.chunks(64).map(|block| letters(block).trailing_ones() as usize);
+    let last = lengths.enumerate().find(|(_, length)| *length < 64);
+    last.map_or(bytes.len(), |(whole_blocks, length)| whole_blocks * 64 + length)
 }
 
 /// A bit for each of the first 64 bytes, set if it is there and is not white space.
