@@ -26,7 +26,7 @@ pub struct TaskMetrics {
     pub component: String,
     /// Whether that is a spout.
     pub is_spout: bool,
-    /// The core of its executor, if that is pinned.
+    /// The core of its executor, if that is pinned and the task does not block.
     pub core: Option<usize>,
     /// Its counters.
     pub counters: Counters,

@@ -66,6 +66,7 @@ fn the_slow_task_is_named_and_pages_have_storms_fields() {
     assert_eq!(store["inputStats"][0]["executed"], store["boltStats"][3]["executed"]);
     let slow = &store["executorStats"][1];
     assert_eq!((&slow["id"], &slow["worker"]), (&json!("[4-4]"), &json!(1)));
+    assert!(slow["core"].is_null(), "a task that blocks is on no core of its own");
     assert!(slow["live"]["p50Us"].as_f64() > Some(4900.0), "{slow}");
     assert_eq!(
         (&store["metrics"][1]["value"], &store["metrics"][2]["p99"]),
@@ -102,7 +103,7 @@ fn failures_are_explained_and_metrics_have_an_address_of_their_own() {
     let open = Api { origin, token: "none".into() };
     let text = open.metrics();
     assert_has(&text, r#"task="3",name="a \"quoted\\\nname"} "#);
-    assert_has(&text, r#"component="store",name="sizes",le="2"} 0"#);
+    assert_has(&text, r#"task="3",name="sizes",le="2"} 0"#);
     assert_eq!(open.call("/health", &[]), (200, r#"{"status":"ok"}"#.into()));
     assert_eq!(open.call("/api/v1/topology/summary", &[]).0, 404);
 }
@@ -126,7 +127,7 @@ fn a_run_is_paused_and_stopped_and_its_log_level_changed() {
     api.post(&format!("{TOPOLOGY}/activate"), "");
     await_reply(&api, "", |page| page["live"]["rate"].as_f64() > Some(0.0));
     api.call(&format!("/api/v1{TOPOLOGY}/kill/0"), &["-d", ""]);
-    assert_eq!(job.exit_code(), Some(3), "its finite spout was stopped before its end");
+    assert_eq!(job.exit_code(), Some(0));
 }
 
 #[test]

@@ -70,11 +70,14 @@ impl TaskWatch {
         }
     }
 
-    pub fn record(&mut self, worker: usize, from: &Report, task: TaskReport, now: f64) {
+    pub fn record(&mut self, worker: usize, from: &Report, mut task: TaskReport, now: f64) {
         let (before, then) = match self.life.filter(|life| life.0 == from.started_at) {
             Some((_, uptime)) => (std::mem::take(&mut self.last), uptime),
             None => (TaskReport::default(), 0.0),
         };
+        // A reading from inside a slice can be a little ahead, and Prometheus takes a step back for a reset.
+        task.busy = task.busy.max(before.busy);
+        task.blocked = task.blocked.max(before.blocked);
         let tally = Tally::of(&task, from.uptime).since(&Tally::of(&before, then));
         let latency = task.latency.since(&before.latency);
         self.total.add(&tally);

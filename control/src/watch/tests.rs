@@ -84,6 +84,14 @@ fn windows_move_on_and_totals_outlast_a_worker() {
 }
 
 #[test]
+fn times_never_step_back() {
+    let mut watch = Watch::default();
+    watch.record(report(0, 1, [(1, 0.9, 0.0, 0.0); 4]), 1.0, 1);
+    watch.record(report(0, 2, [(1, 0.4, 0.0, 0.0); 4]), 2.0, 2);
+    assert!(watch.tasks().all(|task| task.within(Window::AllTime).busy == 0.9));
+}
+
+#[test]
 fn a_watch_that_starts_late_counts_the_past_only_in_windows_that_hold_it() {
     let mut watch = Watch::default();
     (0..3).for_each(|now| watch.record(report(0, 1000 + now, [EASY; 4]), now as f64, now));

@@ -115,16 +115,6 @@ impl Page {
             }
             let help = "A spout's time from emit to ack, or a bolt's for a tuple.";
             self.histogram("latency_seconds", help, labels, &latency, LATENCY_POWERS);
-            for (name, values) in &watch.readings(&component.id).histograms {
-                let labels = labels.clone() + &label("name", name);
-                self.histogram(
-                    "user_values",
-                    "A component's own histogram.",
-                    &labels,
-                    values,
-                    USERS_POWERS,
-                );
-            }
         }
     }
 
@@ -139,15 +129,8 @@ impl Page {
             labels,
             total.broken_links,
         );
-        // To the millisecond, above the jitter of a reading that falls inside a slice.
-        let seconds = |time: f64| format!("{time:.3}");
-        self.add("busy_seconds_total", "Time spent working.", labels, seconds(total.busy));
-        self.add(
-            "blocked_seconds_total",
-            "Time with its output full.",
-            labels,
-            seconds(total.blocked),
-        );
+        self.add("busy_seconds_total", "Time spent working.", labels, total.busy);
+        self.add("blocked_seconds_total", "Time with its output full.", labels, total.blocked);
         if task.is_spout {
             self.add("acked_total", "Records that were acked.", labels, total.acked);
             self.add("failed_total", "Tries of records that failed.", labels, total.failed);
@@ -174,6 +157,10 @@ impl Page {
         }
         for (name, level) in &last.readings.gauges {
             self.add("user_value", "A component's own gauge.", &named(name), level);
+        }
+        for (name, values) in &last.readings.histograms {
+            let help = "A component's own histogram.";
+            self.histogram("user_values", help, &named(name), values, USERS_POWERS);
         }
     }
 

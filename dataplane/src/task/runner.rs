@@ -1,6 +1,7 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::blocking::BlockingMeter;
@@ -95,6 +96,7 @@ impl Runner {
         self.calls = slice.calls;
         self.pace(slice.calls, took);
         self.meter.after(usage, slice.calls, took, *now);
+        self.desk.blocks.store(self.blocks(), Relaxed);
         self.desk.end_slice(self.role.outbox(), took, *now);
         if self.state == State::Running && self.role.is_done() {
             self.close(State::Done, Milestone::Finished);

@@ -27,6 +27,8 @@ pub(crate) struct Desk {
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,
     reports_latency: AtomicBool,
+    /// Whether it has left its executor's core for a thread of its own.
+    pub blocks: AtomicBool,
     metrics: Mutex<TaskMetrics>,
     /// When its last slice ended, if that left work undone, and whether the output was full then.
     waiting: Mutex<Option<(Instant, bool)>>,
@@ -48,7 +50,7 @@ impl Desk {
             Some(past @ TaskMetrics { counters, .. }) => {
                 let rollbacks = counters.rollbacks + 1;
                 let counters = Counters { rollbacks, queued: 0, active: false, ..counters };
-                TaskMetrics { counters, ..past }
+                TaskMetrics { counters, core, ..past }
             }
         };
         Arc::new(Self {
@@ -60,6 +62,7 @@ impl Desk {
             lag: 0.into(),
             recent_errors: None.into(),
             reports_latency: false.into(),
+            blocks: false.into(),
             waiting: None.into(),
             instruments: Instruments::resume(&metrics.readings).into(),
             taps: Taps::default(),
@@ -176,6 +179,7 @@ impl Desk {
         if !self.slices().0 {
             add_wait(&mut metrics, waiting, Instant::now());
         }
+        metrics.core.take_if(|_| self.blocks.load(Relaxed));
         metrics.readings = lock(&self.instruments).read();
         metrics.counters.errors = self.errors.load(Relaxed);
         metrics.counters.lag = self.lag.load(Relaxed);
