@@ -40,6 +40,9 @@ fn answer(
         }
         Inquiry::SetLevels(levels) => logging::set_levels(levels)?.into(),
         Inquiry::SetActive { active } => worker.set_active(active)?.into(),
+        Inquiry::Calls { spout, nth } => {
+            to_value(crate::drpc::admit(&spout, nth, asker.stream()?)?)?
+        }
         Inquiry::Errors => to_value(worker.errors()?)?,
         Inquiry::Log { offset } => to_value(logging::tail(offset))?,
     })

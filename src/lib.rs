@@ -77,6 +77,8 @@ mod manual {
     struct Multilang;
     #[doc = include_str!("../docs/monitoring.md")]
     struct Monitoring;
+    #[doc = include_str!("../docs/drpc.md")]
+    struct Drpc;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/sockets.md")]

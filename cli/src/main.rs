@@ -1,6 +1,7 @@
 //! The `squall` command.
 
 mod dev_cluster;
+mod drpc;
 mod executable;
 mod lifecycle;
 mod new;
@@ -86,6 +87,8 @@ enum Command {
     },
     /// Sample a running topology, and write a flamegraph of where its time goes
     Profile(profile::Options),
+    /// Call a topology's function, and print its result
+    Drpc(drpc::Options),
     /// Run ZooKeeper, nimbus and supervisors on this machine, until Ctrl-C
     DevCluster(dev_cluster::Options),
     /// Make a cluster's credentials, and its tree in ZooKeeper
@@ -175,6 +178,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         Command::Logs(options) => reports::logs(&cluster()?, options).await,
         Command::Ui { read_only } => output::print(cluster()?.link(read_only).await? + "\n"),
         Command::Profile(options) => profile::run(&cluster()?, options).await,
+        Command::Drpc(options) => drpc::run(cluster, options).await,
         Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
         Command::InitCluster { credentials_only } => {
             init_cluster(&settings()?, credentials_only).await

@@ -15,6 +15,7 @@ extern crate squall_dataplane as squall;
 
 mod acked_prefix;
 mod async_bolt;
+pub mod drpc;
 mod file;
 mod format;
 mod iter;

@@ -39,6 +39,9 @@ pub enum Inquiry {
     Errors,
     /// Answer with the log from `offset` on.
     Log { offset: Option<u64> },
+    /// Hand the connection to the `nth` of this worker's tasks of a spout, and answer with its
+    /// [`Terms`](squall_dataplane::call::Terms). Calls follow.
+    Calls { spout: String, nth: usize },
     /// Sample the process, and answer with the profile.
     Profile {
         /// For how long.
@@ -69,6 +72,11 @@ pub struct Answer<T> {
 pub struct Asker(UnixStream);
 
 impl Asker {
+    /// The connection, for what follows the answer.
+    pub fn stream(&self) -> Result<UnixStream> {
+        Ok(self.0.try_clone()?)
+    }
+
     /// Lets time pass. It fails as soon as nobody waits for the answer any more.
     pub fn wait(&self, time: Duration) -> Result<()> {
         self.0.set_read_timeout(Some(time))?;
@@ -119,8 +127,21 @@ fn converse(asker: &Asker, answer: &Answerer) -> Result<()> {
     BufReader::new(&asker.0).read_until(b'\n', &mut line)?;
     let inquiry = decode(&line).context("the job was built with a Squall that cannot answer this");
     let outcome = inquiry.and_then(|it| answer(it, asker)).map_err(|error| format!("{error:#}"));
-    Ok((&asker.0).write_all(&encode(&Answer { outcome }))?)
+    Ok((&asker.0).write_all(&[encode(&Answer { outcome }), b"\n".into()].concat())?)
 }
+
+/// A connection to a worker on any host, on which no inquiry has been put yet.
+#[cfg(feature = "web")]
+pub(crate) type Tunnel = Box<dyn Duplex>;
+
+#[cfg(feature = "web")]
+pub(crate) trait Duplex:
+    tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin
+{
+}
+
+#[cfg(feature = "web")]
+impl<T: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// The way to a worker on this host.
 #[cfg(feature = "web")]
@@ -144,13 +165,17 @@ impl Contact {
     pub(crate) async fn relay(&self, mut inquiry: Vec<u8>) -> Result<Vec<u8>> {
         use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-        let mut stream = self.connect().await.ok().context("it is not running")?;
+        let mut stream = self.tunnel().await?;
         let mut answer = Vec::new();
         inquiry.push(b'\n');
         stream.write_all(&inquiry).await?;
         let read = stream.take(crate::http::REPLY_BYTES as u64).read_to_end(&mut answer).await;
         ensure!(read.is_ok_and(|bytes| bytes > 0), "it stopped before it had answered");
         Ok(answer)
+    }
+
+    pub(crate) async fn tunnel(&self) -> Result<Tunnel> {
+        Ok(Box::new(self.connect().await.ok().context("it is not running")?))
     }
 
     async fn connect(&self) -> std::io::Result<tokio::net::UnixStream> {

@@ -26,6 +26,7 @@ extern crate self as squall;
 pub mod activity;
 mod api;
 mod batch;
+pub mod call;
 mod checkpoint;
 mod distribution;
 mod emit;

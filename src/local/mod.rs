@@ -93,6 +93,7 @@ impl Run {
         let store = keeping.as_ref().map(|keeping| &keeping.store);
         let is_profiled = flamegraph.is_some() && plan.workers() == 1;
         let profiler = is_profiled.then(|| Profiler::start(&plan)).transpose()?;
+        flags.web.warn_of_functions(&plan);
         let (sender, notices) = channel();
         listen_for_signals(sender.clone())?;
         #[cfg(feature = "ui")]

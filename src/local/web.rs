@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use crate::{Plan, call};
+
 /// The run flags that start a web server.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -18,6 +20,13 @@ pub struct WebFlags {
 }
 
 impl WebFlags {
+    pub(super) fn warn_of_functions(&self, plan: &Plan) {
+        let is_function = |(key, _): (&str, _)| key.starts_with(call::FUNCTION_PREFIX);
+        if self.ui.is_none() && plan.description().settings.iter().any(is_function) {
+            tracing::warn!("nobody can call this run's functions: start it with --ui");
+        }
+    }
+
     pub fn are_set(&self) -> bool {
         self.ui.or(self.metrics).is_some()
     }

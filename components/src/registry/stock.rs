@@ -4,6 +4,7 @@ impl Registry {
     /// Every stock component that this build has the feature for.
     pub fn stock() -> Self {
         let mut registry = Self::default();
+        crate::drpc::register(&mut registry);
         crate::file::register(&mut registry);
         crate::multilang::register(&mut registry);
         crate::socket::register(&mut registry);

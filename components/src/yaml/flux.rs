@@ -16,6 +16,8 @@ const SHELL_SPOUT: &str = "org.apache.storm.flux.wrappers.spouts.FluxShellSpout"
 const SHELL_BOLT: &str = "org.apache.storm.flux.wrappers.bolts.FluxShellBolt";
 const LOG: &str = "org.apache.storm.flux.wrappers.bolts.LogInfoBolt";
 const COUNTER: &str = "org.apache.storm.testing.TestWordCounter";
+const DRPC_SPOUT: &str = "org.apache.storm.drpc.DRPCSpout";
+const RETURN_RESULTS: &str = "org.apache.storm.drpc.ReturnResults";
 const FIELDS: &str = "org.apache.storm.tuple.Fields";
 const PARTIAL_KEY: &str = "org.apache.storm.grouping.PartialKeyGrouping";
 
@@ -28,6 +30,8 @@ pub fn choice(object: &Node) -> Result<Choice> {
         Some(SHELL_SPOUT | SHELL_BOLT) => (shell(object)?, &KEYS[..3]),
         Some(LOG) => (Choice::new("log", &class.place), &KEYS[..1]),
         Some(COUNTER) => (Choice::new("count", &class.place), &KEYS[..1]),
+        Some(DRPC_SPOUT) => (drpc(object)?, &KEYS[..2]),
+        Some(RETURN_RESULTS) => (Choice::new("drpc-return", &class.place), &KEYS[..1]),
         _ => return Err(refusal(object)),
     };
     if class.text() == Some(COUNTER) {
@@ -41,6 +45,16 @@ pub fn choice(object: &Node) -> Result<Choice> {
         Some((key, node)) => Err(node.place.mistake(format!("this class takes no `{key}:`"))),
         None => Ok(choice),
     }
+}
+
+fn drpc(object: &Node) -> Result<Choice> {
+    let (mut choice, arguments) =
+        (Choice::new("drpc", &object.place), object.require("constructorArgs")?);
+    let [function] = arguments.items()? else {
+        return Err(arguments.place.mistake("expected the function's name, as in [reach]"));
+    };
+    choice.options.set("function", function.clone());
+    Ok(choice)
 }
 
 fn shell(object: &Node) -> Result<Choice> {
@@ -87,7 +101,7 @@ pub fn refusal(object: &Node) -> Mistake {
     let class = object.get("className").unwrap_or(object);
     let name = class.text().unwrap_or("?");
     let short = |class: &str| class.rsplit('.').next().map(str::to_owned);
-    let known = [SHELL_SPOUT, SHELL_BOLT, LOG, COUNTER];
+    let known = [SHELL_SPOUT, SHELL_BOLT, LOG, COUNTER, DRPC_SPOUT, RETURN_RESULTS];
     let others = known.into_iter().filter(|it| *it != name);
     let is_near = |it: &&str| nearest(&short(name).unwrap_or_default(), short(it)).is_some();
     let advice = match others.clone().find(is_near) {

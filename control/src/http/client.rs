@@ -1,24 +1,30 @@
 //! The asking side.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::Body;
+use axum::http::request::Builder;
 use axum::http::{Method, Request, StatusCode, header};
+use axum::response::Response;
 use futures_util::TryStreamExt;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use squall_dataplane::call::LONGEST_TIMEOUT;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
+use super::daemon::TUNNEL_PROTOCOL;
 use super::{PREFIX, REPLY_BYTES, Refusal, SILENCE_LIMIT};
 use crate::api::Nimbuses;
 use crate::artifacts;
 use crate::credentials::{ClientCredentials, NIMBUS_NAME, SUPERVISOR_NAME, read_token};
+use crate::inquiry::Tunnel;
 use crate::nodes::{Address, Digest};
 use crate::settings::Settings;
 use crate::tls::{Connector, dial};
@@ -57,13 +63,15 @@ impl std::fmt::Display for Unreachable {
 /// What a request carries.
 pub enum Payload {
     Json(Vec<u8>),
+    Text(String),
     File { content: Body, size: u64 },
 }
 
 /// Sends one request to one daemon.
 #[derive(Clone)]
 pub struct Client {
-    tls: Connector,
+    /// A local run has none.
+    tls: Option<Connector>,
     token: String,
     /// How long a reply may take to begin.
     patience: Duration,
@@ -72,7 +80,7 @@ pub struct Client {
 impl Client {
     pub fn new(authority: &str, token: &str) -> Result<Self> {
         Ok(Self {
-            tls: Connector::trusting(authority)?,
+            tls: Some(Connector::trusting(authority)?),
             token: token.into(),
             patience: SILENCE_LIMIT,
         })
@@ -88,13 +96,12 @@ impl Client {
             stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         ) -> Result<SendRequest<Body>> {
             let (sender, connection) = handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
+            tokio::spawn(connection.with_upgrades());
             Ok(sender)
         }
-        if peer.address.is_loopback() {
-            speak(dial(&peer.address).await?).await
-        } else {
-            speak(self.tls.connect(&peer.address, peer.role).await?).await
+        match self.tls.as_ref().filter(|_| !peer.address.is_loopback()) {
+            Some(tls) => speak(tls.connect(&peer.address, peer.role).await?).await,
+            None => speak(dial(&peer.address).await?).await,
         }
     }
 
@@ -106,17 +113,35 @@ impl Client {
         route: &str,
         payload: Option<Payload>,
     ) -> Result<Body> {
+        let request = Request::builder().method(method).uri(format!("{PREFIX}{route}"));
+        Ok(self.exchange(peer, request, payload).await?.into_body())
+    }
+
+    /// Has a supervisor join this connection to one of its workers.
+    pub async fn tunnel(&self, peer: &Peer, route: &str) -> Result<Tunnel> {
+        let request = Request::get(format!("{PREFIX}{route}"))
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, TUNNEL_PROTOCOL);
+        let reply = self.exchange(peer, request, None).await?;
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(reply).await?)))
+    }
+
+    async fn exchange(
+        &self,
+        peer: &Peer,
+        request: Builder,
+        payload: Option<Payload>,
+    ) -> Result<Response> {
         let connected = timeout(CONNECT_LIMIT, self.connect(peer))
             .await
             .unwrap_or_else(|_| Err(anyhow!("timed out")));
         let mut sender = connected.context(Unreachable)?;
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{PREFIX}{route}"))
+        let request = request
             .header(header::HOST, peer.address.to_string())
             .header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         let (request, patience) = match payload {
             None => (request.body(Body::empty()), self.patience),
+            Some(Payload::Text(text)) => (request.body(text.into()), self.patience),
             Some(Payload::Json(json)) => (
                 request.header(header::CONTENT_TYPE, "application/json").body(json.into()),
                 self.patience,
@@ -129,12 +154,11 @@ impl Client {
         };
         let reply =
             timeout(patience, sender.send_request(request?)).await.context("no reply")??;
-        let status = reply.status();
-        let body = Body::new(reply.into_body());
-        if status.is_success() {
-            return Ok(body);
+        let (status, reply) = (reply.status(), reply.map(Body::new));
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(reply);
         }
-        let bytes = read(body).await?;
+        let bytes = read(reply.into_body()).await?;
         let plain =
             |_| Refusal::new(status, format!("{status} {}", String::from_utf8_lossy(&bytes)));
         bail!(Refusal { status, ..serde_json::from_slice(&bytes).unwrap_or_else(plain) })
@@ -178,6 +202,18 @@ impl Cluster {
         })
     }
 
+    /// Prepares to ask the local run that printed this link.
+    pub fn local(link: &str) -> Result<Self> {
+        let parts = link.trim().strip_prefix("http://").and_then(|it| it.split_once("/#token="));
+        let parts = parts.and_then(|(at, token)| Some((at.parse::<SocketAddr>().ok()?, token)));
+        let (at, token) =
+            parts.context("a local run's link is like http://127.0.0.1:PORT/#token=TOKEN")?;
+        Ok(Self {
+            client: Client { tls: None, token: token.into(), patience: SILENCE_LIMIT },
+            candidates: vec![Address { host: at.ip().to_string(), port: at.port() }].into(),
+        })
+    }
+
     /// Gets a route under `/api/v1`.
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.ask_leader(true, async |leader| {
@@ -207,10 +243,23 @@ impl Cluster {
         self.ask_leader(false, post).await
     }
 
+    /// Calls a topology's function once, and waits for as long as that takes.
+    pub async fn call(&self, function: &str, arguments: String) -> Result<String> {
+        let request = Request::post(format!("/drpc/{}", crate::store::escape(function)));
+        let (leader, client) =
+            (Peer::nimbus(&self.leader().await?), self.client.patient(LONGEST_TIMEOUT));
+        let reply = client.exchange(&leader, request, Some(Payload::Text(arguments))).await?;
+        Ok(String::from_utf8(read(reply.into_body()).await?.into())?)
+    }
+
+    async fn leader(&self) -> Result<Address> {
+        self.get::<Nimbuses>("/nimbus/summary").await?;
+        Ok(self.candidates.lock().expect("nothing panics under this lock")[0].clone())
+    }
+
     /// A link to the leader's web UI, which signs its holder in.
     pub async fn link(&self, only_reads: bool) -> Result<String> {
-        self.get::<Nimbuses>("/nimbus/summary").await?;
-        let leader = self.candidates.lock().expect("nothing panics under this lock")[0].clone();
+        let leader = self.leader().await?;
         let scheme = if leader.is_loopback() { "http" } else { "https" };
         let token = &self.client.token;
         let token = if only_reads { &read_token(token) } else { token };
@@ -291,6 +340,11 @@ impl Cluster {
                 failures.push(format!("{address}: {error:#}"));
             }
             if !somebody_home || began.elapsed() > LEADER_SEARCH {
+                ensure!(
+                    self.client.tls.is_some(),
+                    "the local run is not there ({})",
+                    failures.concat()
+                );
                 let advice = match somebody_home {
                     true => "check that most of ZooKeeper's servers run, and see nimbus's log",
                     false => "check nimbus.seeds, and that `squall nimbus` runs there",

@@ -2,11 +2,15 @@
 
 use std::convert::Infallible;
 
+use crate::inquiry::Tunnel;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::Request;
+use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
 use axum::serve::Listener;
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
@@ -49,6 +53,21 @@ async fn admit(stream: TcpStream, tls: TlsAcceptor, routes: Router) -> std::io::
         converse(timeout(SILENCE_LIMIT, tls.accept(stream)).await??, routes).await;
     }
     Ok(())
+}
+
+/// What a tunnel's connection is upgraded to.
+pub(super) const TUNNEL_PROTOCOL: &str = "squall-tunnel";
+
+/// Joins the request's connection to a tunnel, until either ends.
+pub fn splice(request: Request, mut tunnel: Tunnel) -> impl IntoResponse {
+    tokio::spawn(async move {
+        let mut asker = TokioIo::new(hyper::upgrade::on(request).await?);
+        anyhow::Ok(tokio::io::copy_bidirectional(&mut asker, &mut tunnel).await?)
+    });
+    (
+        StatusCode::SWITCHING_PROTOCOLS,
+        [(header::CONNECTION, "upgrade"), (header::UPGRADE, TUNNEL_PROTOCOL)],
+    )
 }
 
 /// Shuts `routes` to every request that carries none of `tokens`.

@@ -22,7 +22,7 @@ pub(crate) use self::server::{bears, secret, serve_plainly, unauthorized};
 #[cfg(feature = "daemons")]
 pub(crate) use self::{
     client::{Client, Payload, Peer},
-    daemon::{Server, require_token},
+    daemon::{Server, require_token, splice},
 };
 use crate::nodes::Address;
 

@@ -25,12 +25,16 @@ pub async fn serve_plainly(mut listener: TcpListener, routes: Router) -> Infalli
     }
 }
 
-pub(super) async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+pub(super) async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    routes: Router,
+) {
     // A client that hangs up or talks nonsense is its own problem.
     let _ = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(SILENCE_LIMIT)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+        .with_upgrades()
         .await;
 }
 

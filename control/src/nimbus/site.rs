@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Nimbus, commands, pages};
 use crate::api::LogPiece;
 use crate::http::{Payload, Peer, Refusal};
-use crate::inquiry::{Answer, Inquiry};
+use crate::inquiry::{Answer, Inquiry, Tunnel};
 use crate::nodes::{Placement, encode};
 use crate::web::{Command, Daemons, ErrorReports, Site, Standing, Watches};
 
@@ -73,6 +73,12 @@ impl Site for Nimbus {
             Ok(Answer { outcome }) => outcome.map_err(Refusal::conflict),
             Err(error) => Err(bad_gateway(format!("{error:#}"))),
         }
+    }
+
+    async fn tunnel(&self, id: &str, worker: usize) -> Result<Tunnel, Refusal> {
+        let (worker, supervisor) = self.locate(id, worker).await?;
+        let route = format!("/tunnels/{id}/{}/{}", worker.address.port, worker.incarnation);
+        Ok(self.client.tunnel(&supervisor, &route).await?)
     }
 
     async fn command(&self, wanted: &str, command: Command) -> Result<String, Refusal> {

@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query, Request, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use rustix::process::Signal;
@@ -32,7 +32,7 @@ use self::workers::Workers;
 use crate::api::LogQuery;
 use crate::artifacts::Artifacts;
 use crate::credentials::SupervisorCredentials;
-use crate::http::{Client, PREFIX, Refusal, Server, require_token};
+use crate::http::{Client, PREFIX, Refusal, Server, require_token, splice};
 use crate::inquiry::Contact;
 use crate::launch::{Duty, Handover};
 use crate::nodes::{self, Address, Digest, Ensemble, Supervised, WorkerId, unix_now};
@@ -229,7 +229,13 @@ fn routes(host: Arc<Host>) -> Router {
         let worker = Contact::Directory(workers::directory(&host.directory, &id));
         worker.relay(line.into()).await.map_err(Refusal::from)
     };
+    let tunnel =
+        async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, request: Request| {
+            let worker = Contact::Directory(workers::directory(&host.directory, &id));
+            worker.tunnel().await.map(|tunnel| splice(request, tunnel)).map_err(Refusal::from)
+        };
     Router::new()
+        .route("/tunnels/{topology}/{port}/{incarnation}", get(tunnel))
         .route("/inquiries/{topology}/{port}/{incarnation}", post(inquire))
         .route("/artifacts/{digest}", get(artifact))
         .route("/logs/{topology}/{port}", get(log))

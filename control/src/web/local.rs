@@ -19,7 +19,7 @@ use super::{
 };
 use crate::api::{ComponentSummary, LogPiece, Nimbuses, WorkerSummary};
 use crate::http::{Refusal, secret, serve_plainly};
-use crate::inquiry::{Contact, Inquiry};
+use crate::inquiry::{Contact, Inquiry, Tunnel};
 use crate::nodes::{Address, ErrorReport, TaskStats, unix_now};
 use crate::watch::Watch;
 
@@ -236,6 +236,10 @@ impl Site for Run {
             Ok(answer) => answer.outcome.map_err(Refusal::conflict),
             Err(error) => Err(Refusal::new(StatusCode::BAD_GATEWAY, error.to_string())),
         }
+    }
+
+    async fn tunnel(&self, _: &str, worker: usize) -> Outcome<Tunnel> {
+        Ok(self.workers[worker].tunnel().await?)
     }
 
     async fn command(&self, wanted: &str, command: Command) -> Outcome<String> {

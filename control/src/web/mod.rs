@@ -3,6 +3,7 @@
 mod access;
 mod assets;
 mod component;
+mod drpc;
 mod inquiries;
 pub mod local;
 mod pages;
@@ -26,7 +27,7 @@ use crate::api::{
     ComponentSummary, LogPiece, Nimbuses, Rebalance, SupervisorSummary, WorkerSummary,
 };
 use crate::http::Refusal;
-use crate::inquiry::Inquiry;
+use crate::inquiry::{Inquiry, Tunnel};
 use crate::nodes::{ErrorReport, unix_now};
 use crate::report::Report;
 use crate::watch::Watch;
@@ -70,6 +71,8 @@ pub(crate) trait Site: Send + Sync + 'static {
         worker: usize,
         inquiry: &Inquiry,
     ) -> impl Future<Output = Outcome<T>> + Send;
+
+    fn tunnel(&self, id: &str, worker: usize) -> impl Future<Output = Outcome<Tunnel>> + Send;
 
     /// Returns the id of the topology, once the change has begun.
     fn command(

@@ -62,6 +62,7 @@ pub fn routes<S: Site>(site: &Arc<S>, tokens: &Tokens, commands: Router) -> Rout
     Router::new()
         .nest(PREFIX, api)
         .merge(tokens.guard(metrics(site), Access::Read))
+        .merge(tokens.guard(super::drpc::routes(site), Access::Full))
         .merge(health(site))
         .merge(assets::routes())
         .layer(map_response(refuse_in_json))

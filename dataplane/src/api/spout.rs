@@ -18,6 +18,10 @@ pub trait Spout: Sized + Send + 'static {
     /// then share one host and never leave it, unless it is declared [`shared`](crate::Node::shared).
     const STAYS_ON_HOST: bool = false;
 
+    /// Whether its records are questions, whose askers are waiting. Checkpoints then leave its trees
+    /// out: they wait for none, `ack` and `fail` come at once, and no failure of one rolls back.
+    const EPHEMERAL: bool = false;
+
     /// Called first. An error stops the run. Threads started here are free to run on any core.
     fn open(&mut self, task: &Task) -> Result {
         Ok(())
@@ -55,7 +59,11 @@ pub trait Spout: Sized + Send + 'static {
     /// The record and all that came of it are processed, or it is safely among the dead letters.
     fn ack(&mut self, id: Self::Id) {}
 
-    /// One try of the record failed. With checkpoints, only [`Failure::Unreadable`] is told.
+    /// A task has sent this by [`Task::reply`].
+    fn hear(&mut self, reply: &[u8]) {}
+
+    /// One try of the record failed. With checkpoints, only [`Failure::Unreadable`] is told, unless
+    /// the spout is ephemeral.
     fn fail(&mut self, id: &Self::Id, why: &Failure) -> Retry {
         Retry::Yes
     }

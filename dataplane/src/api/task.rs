@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use mio::Interest;
 
 use crate::checkpoint::Part;
+use crate::post::Kind;
 use crate::settings::Tuning;
 use crate::topology::Planned;
 use crate::worker::{Desk, Shared};
-use crate::{Description, Error, PositionStore, Result, Settings};
+use crate::{Description, Error, PositionStore, Result, Settings, ensure, keys};
 
 /// A task's number in its topology. Ids start at 1, in one block for each component, in the order
 /// in which the components were added.
@@ -138,6 +139,20 @@ impl Task {
     /// Reports trouble that fails no tuple, such as a lost connection, among the component's errors.
     pub fn report_error(&self, error: impl Display) {
         self.shared().report_error(self.id(), &format!("{error:#}"));
+    }
+
+    /// Sends bytes against the stream, to [`Spout::hear`](crate::Spout::hear) of an ephemeral spout's
+    /// task. They do not wait behind tuples, and are lost if a link breaks.
+    pub fn reply(&self, spout: TaskId, reply: &[u8]) -> Result {
+        let (shared, limit) = (self.shared(), self.max_tuple_bytes());
+        ensure!(shared.plan.is_ephemeral(spout), "task {spout} waits for no replies");
+        ensure!(
+            reply.len() <= limit,
+            "the reply is longer than {limit} bytes ({})",
+            keys::MAX_TUPLE_BYTES
+        );
+        shared.post.notify(Kind::Reply, self.id(), spout, reply);
+        Ok(())
     }
 
     /// Fails the run, for a cause that no replay and no rebuilt task would cure.

@@ -16,15 +16,19 @@ pub(super) type Anchors = SmallVec<[Anchor; 1]>;
 pub struct Held {
     /// Empty once it has been acked or failed.
     anchors: RefCell<Anchors>,
+    /// Whether a snapshot waits for it.
+    is_awaited: bool,
     task: Task,
 }
 
 impl Held {
     pub(super) fn new(anchors: Anchors, task: Task) -> Self {
-        if task.is_checkpointed() {
+        let is_ephemeral = |it: &Anchor| task.shared().plan.is_ephemeral(it.root.owner());
+        let is_awaited = task.is_checkpointed() && !anchors.iter().all(is_ephemeral);
+        if is_awaited {
             task.desk().add_handle();
         }
-        Self { anchors: anchors.into(), task }
+        Self { anchors: anchors.into(), is_awaited, task }
     }
 
     /// Acks the tuple at once. Inside the bolt, [`Output::ack`](crate::Output::ack) is cheaper.
@@ -68,7 +72,7 @@ impl Drop for Held {
             report_failure(&self.task, &self.anchors(), error, Blame::Record);
         }
         // A snapshot may be waiting for the last one.
-        if self.task.is_checkpointed() && self.task.desk().remove_handle() == 0 {
+        if self.is_awaited && self.task.desk().remove_handle() == 0 {
             self.task.shared().post.bell(self.task.id()).ring();
         }
     }

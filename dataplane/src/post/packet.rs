@@ -38,6 +38,8 @@ pub(crate) enum Kind {
     Resting,
     /// The text of an error that no record can be blamed for.
     RollBack,
+    /// To an ephemeral spout: bytes of the sender's choosing.
+    Reply,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Tuple)]

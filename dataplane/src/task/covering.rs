@@ -10,7 +10,7 @@ use crate::{Failure, Result, Spout, SpoutOutput, State, Task};
 
 pub(super) struct Covering<S: Spout> {
     pub participant: Participant,
-    /// Whether the spout saves a position. If not, it hears of acks only once they are committed.
+    /// Whether the spout saves a position, or needs none. If not, its acks wait for the commit.
     pub rewinds: bool,
     uncovered: Vec<S::Id>,
     in_snapshot: Vec<S::Id>,
@@ -34,7 +34,8 @@ impl<S: Spout> Covering<S> {
     pub fn restore(&mut self, spout: &mut S, out: &mut SpoutOutput<S>) -> Result<bool> {
         let restored = State::restore(&self.task, |state| spout.state(state))?;
         let counters = &mut out.output.outbox.counters;
-        (self.rewinds, counters.cannot_rewind) = (restored.keeps_state, !restored.keeps_state);
+        self.rewinds = restored.keeps_state || S::EPHEMERAL;
+        counters.cannot_rewind = !self.rewinds;
         self.participant.checkpoints().is_finite.fetch_or(spout.is_finite(), SeqCst);
         if !self.rewinds && self.task.index() == 0 && counters.rollbacks == 0 {
             tracing::warn!(

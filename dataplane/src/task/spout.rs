@@ -78,6 +78,7 @@ impl<S: Spout> SpoutTask<S> {
                     Failure::Error { component: culprit.name.clone(), error: report.error.into() };
                 self.fail(Root(report.root), why, report.blame);
             }
+            Kind::Reply => self.spout.iter_mut().for_each(|spout| spout.hear(packet.body())),
             Kind::Lost => {
                 let roots: Vec<_> = ledger.time_left().map(|(root, _)| root).collect();
                 roots
@@ -128,7 +129,8 @@ impl<S: Spout> SpoutTask<S> {
         self.outbox().counters.acked += self.out.ledger.completed.len() as u64;
         if let Some(covering) = &mut self.covering {
             covering.tell(spout, &mut self.out, &mut self.replays);
-            for (record, why, blame) in self.failed.drain(..) {
+            let covered = if S::EPHEMERAL { 0 } else { self.failed.len() };
+            for (record, why, blame) in self.failed.drain(..covered) {
                 covering.fail((spout, &mut self.out, &mut self.replays), record, &why, blame);
             }
         }
@@ -251,7 +253,7 @@ impl<S: Spout> SpoutTask<S> {
                 (_, true) => Standing::Stopped,
                 _ => Standing::Running,
             };
-            if is_due && pending == 0 {
+            if is_due && (pending == 0 || S::EPHEMERAL) {
                 covering.save(spout, &mut self.out, standing);
             }
             let counters = &mut self.out.output.outbox.counters;

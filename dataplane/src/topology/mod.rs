@@ -47,6 +47,7 @@ pub(crate) struct Component {
     pub is_spout: bool,
     pub stays_on_host: bool,
     pub is_stateful: bool,
+    pub is_ephemeral: bool,
     pub inputs: Vec<Subscription>,
     pub event_times: Vec<EventTime>,
     pub new_task: Box<dyn Fn(Task) -> Box<dyn Role> + Send + Sync>,
@@ -78,7 +79,9 @@ impl Topology {
     ) -> SpoutNode<S::Out> {
         let factory = Arc::new(factory);
         let new_task = move |task| Box::new(SpoutTask::new(task, factory.clone())) as _;
-        Node::spout(&self.0, self.add(name.into(), true, S::STAYS_ON_HOST, new_task))
+        let index = self.add(name.into(), true, S::STAYS_ON_HOST, new_task);
+        self.0.borrow_mut().components[index].is_ephemeral = S::EPHEMERAL;
+        Node::spout(&self.0, index)
     }
 
     /// Puts another spout in the place of the one named, with its tasks, settings and readers.
@@ -104,7 +107,7 @@ impl Topology {
         }
         let (factory, spout) = (Arc::new(factory), &mut components[index]);
         spout.new_task = Box::new(move |task| Box::new(SpoutTask::new(task, factory.clone())));
-        spout.stays_on_host = S::STAYS_ON_HOST;
+        (spout.stays_on_host, spout.is_ephemeral) = (S::STAYS_ON_HOST, S::EPHEMERAL);
         Ok(Node::spout(&self.0, index))
     }
 
@@ -188,6 +191,7 @@ impl Topology {
             is_spout,
             stays_on_host,
             is_stateful: false,
+            is_ephemeral: false,
             inputs: Vec::new(),
             event_times: Vec::new(),
             new_task: Box::new(new_task),

@@ -75,9 +75,9 @@ impl Plan {
         self.tuning.drain_timeout
     }
 
-    /// Whether the topology declares that failures cannot make its results wrong.
+    /// Whether failures cannot make its results wrong: it declares so, or only answers questions.
     pub fn replays_are_harmless(&self) -> bool {
-        self.tuning.replays_harmless
+        self.tuning.replays_harmless || self.spout_tasks().all(|task| self.is_ephemeral(task))
     }
 
     /// Whether any component has state, so that the topology takes checkpoints.
@@ -97,6 +97,10 @@ impl Plan {
 
     pub(crate) fn spout_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.components.iter().filter(|it| it.component.is_spout).flat_map(|it| it.tasks.clone())
+    }
+
+    pub(crate) fn is_ephemeral(&self, task: TaskId) -> bool {
+        self.tasks().contains(&task) && self.component_of(task).component.is_ephemeral
     }
 
     pub(crate) fn first_spout(&self) -> TaskId {

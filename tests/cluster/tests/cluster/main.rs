@@ -3,6 +3,7 @@
 
 mod dev_cluster;
 mod doors;
+mod drpc;
 mod faults;
 mod files;
 #[path = "../../../common/http.rs"]
