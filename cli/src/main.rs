@@ -9,6 +9,7 @@ mod output;
 mod profile;
 mod reports;
 mod submit;
+mod top;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -59,6 +60,11 @@ enum Command {
         name: Option<String>,
         #[command(flatten)]
         format: Format,
+    },
+    /// Watch a topology's rates and its bottleneck or, without a name, all topologies
+    Top {
+        /// The topology's name or id
+        name: Option<String>,
     },
     /// Let a topology's spouts emit again
     Activate(Named),
@@ -163,6 +169,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
             reports::topology(&cluster()?, &name, format).await
         }
         Command::Status { name: None, format } => reports::daemons(&cluster()?, format).await,
+        Command::Top { name } => top::run(&cluster()?, name.as_deref()).await,
         Command::Activate(Named { name }) => {
             lifecycle::switch(&cluster()?, &name, "activate").await
         }

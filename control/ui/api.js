@@ -16,9 +16,11 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 export const savedToken = () => localStorage.getItem(TOKEN);
 export const signOut = () => localStorage.removeItem(TOKEN);
 
-/** Keeps a token only if it works, so that a bad link signs nobody out. */
+/** Keeps a token unless it is refused, so that a bad link signs nobody out. */
 export async function signIn(token) {
-  await request("/session", { token });
+  await request("/session", { token }).catch((error) => {
+    if (error.status === 401) throw error;
+  });
   localStorage.setItem(TOKEN, token);
 }
 

@@ -56,7 +56,6 @@ function chart(title, points, series, format, scale) {
   const span = Math.max(SHORTEST_SECONDS, end - (points[0]?.time ?? end));
   const across = (time) => 1 - (end - time) / span;
   const pointed = pointer != null && points.find((it) => across(it.time) >= pointer);
-  const moment = pointed || points.at(-1);
 
   const draw = (line) => {
     if (line.hiddenAtZero && !valuesOf(line).some(Boolean)) return [false, false];
@@ -70,7 +69,7 @@ function chart(title, points, series, format, scale) {
     ];
   };
   const key = ({ field, label, tone }) =>
-    h("span", h("i", { class: tone }), label, h("b", format(moment?.[field])));
+    h("span", h("i", { class: tone }), label, pointed && h("b", format(pointed[field])));
   const onpointermove = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.getBoundingClientRect();
     pointer = (clientX - left) / width;

@@ -3,28 +3,27 @@
 import { path } from "./api.js";
 import { h } from "./dom.js";
 
+// A label marks the component that the sentence names.
 const KINDS = {
-  healthy: ["Healthy", "good"],
-  idle: ["Idle", "plain"],
-  unknown: ["No figures yet", "plain"],
-  bottleneck: ["Bottleneck", "warn"],
-  skew: ["Skewed keys", "warn"],
-  stuck: ["Stuck", "bad"],
-  failing: ["Failing", "bad"],
-  unreachable: ["Unreachable", "bad"],
+  healthy: { tone: "good" },
+  idle: { tone: "plain" },
+  unknown: { tone: "plain" },
+  unreachable: { tone: "bad" },
+  bottleneck: { tone: "warn", label: "Bottleneck" },
+  skew: { tone: "warn", label: "Skewed keys" },
+  stuck: { tone: "bad", label: "Stuck" },
+  failing: { tone: "bad", label: "Failing" },
 };
 
 export function diagnose({ status, schedulerInfo, diagnosis }) {
   if (schedulerInfo) {
-    const [label, tone] = status === "FAILED" ? ["Failed", "bad"] : ["Waiting", "warn"];
-    return { label, tone, sentence: schedulerInfo };
+    return { tone: status === "FAILED" ? "bad" : "warn", sentence: schedulerInfo };
   }
-  const [label, tone] = KINDS[diagnosis?.kind ?? "unknown"];
-  return { label, tone, ...diagnosis };
+  return { ...KINDS[diagnosis.kind], ...diagnosis };
 }
 
 /** The server puts names between backticks. */
-const emphasised = (sentence = "") =>
+const emphasised = (sentence) =>
   sentence.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("b", part) : part));
 
 /** For a row in a list. */
@@ -33,11 +32,11 @@ export function verdict(topology) {
   return h("span.verdict", h("i.dot", { class: tone }), h("span", emphasised(sentence)));
 }
 
-export const notice = (tone, label, sentence, ...more) =>
-  h("div.notice", { class: tone }, h("i.dot"), h("strong", label), h("p", emphasised(sentence)), more);
+export const notice = (tone, sentence, ...more) =>
+  h("div.notice", { class: tone }, h("i.dot"), h("p", emphasised(sentence)), more);
 
 export function diagnosisNotice(topology, { linked }) {
-  const { label, tone, sentence, component } = diagnose(topology);
+  const { tone, sentence, component } = diagnose(topology);
   const href = path`#/topology/${topology.id}/component/${component}`;
-  return notice(tone, label, sentence, linked && component && h("a", { href }, "See its tasks →"));
+  return notice(tone, sentence, linked && component && h("a", { href }, "See its tasks →"));
 }

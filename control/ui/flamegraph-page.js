@@ -11,13 +11,14 @@ import { card, empty, form, problem, search, select } from "./widgets.js";
 
 const DURATIONS = [2, 10, 30, 60].map((seconds) => [seconds, `${seconds} seconds`]);
 const KINDS = {
-  job: "The job",
+  job: "The job and its crates",
   library: "Squall, std and C",
   waiting: "Waiting",
   child: "A child process",
 };
 // In percent of the picture's width.
-const NARROWEST = 0.05;
+const NARROWEST = 0.1;
+const NARROWEST_LABELLED = 2;
 
 export function flamegraphPage({ session, signal, id }) {
   const errand = new Errand();
@@ -92,7 +93,7 @@ function flames(profile, name) {
     return h(
       "div",
       { class: isFound(it) ? "found" : it.kind, title: it.title, style, onclick },
-      it.name,
+      right - left >= NARROWEST_LABELLED && withoutModules(it.name),
     );
   };
   const depth = shown.reduce((most, { it }) => Math.max(most, it.depth), 0);
@@ -114,6 +115,8 @@ function flames(profile, name) {
     h("div.flames", { style: `--depth: ${depth + 1}` }, shown.map(flame)),
   );
 }
+
+const withoutModules = (name) => name.replace(/\b(?:[a-z_0-9]+::)+(?=\w+::|[A-Z])/g, "");
 
 /** The width under some bars, which come in order of their start. */
 function covered(bars) {

@@ -31,5 +31,5 @@ function list(result) {
   if (!result) return empty("Peek to see the next few tuples that it emits.");
   if (!result.tuples.length) return empty(`It emitted nothing in ${SECONDS} seconds.`);
   const item = ({ task, text }) => h("li", h("small", `task ${task}`), h("pre", text));
-  return h("ul.texts", result.tuples.map(item));
+  return h("ul.texts.tuples", result.tuples.map(item));
 }

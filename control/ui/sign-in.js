@@ -9,16 +9,10 @@ import { form, problem } from "./widgets.js";
 const attempt = new Errand();
 
 async function submit(values) {
-  try {
-    await signIn(
-      values
-        .get("token")
-        .trim()
-        .replace(/^.*#token=/, ""),
-    );
-  } catch (error) {
-    throw error.status === 401 ? new Error("That token is not accepted here.") : error;
-  }
+  const token = values.get("token").split("#token=").at(-1).trim();
+  await signIn(token).catch(() => {
+    throw new Error("That token is not accepted here.");
+  });
   reload();
 }
 

@@ -27,7 +27,7 @@ export const topologyPage = ({ session, id }) => ({
     return topologyFrame(
       { session, topology, tab: "Overview", aside: periodPicker() },
       diagnosisNotice(topology, { linked: true }),
-      shortage && notice("warn", "Rebalance given up", shortage),
+      shortage && notice("warn", `The last rebalance was given up: ${shortage}`),
       liveTiles(topology.live, "spout", watermarkLag(components), checkpoint(topology.checkpoint)),
       h("section.card", { "aria-label": "Graph" }, graph(components, topology.edges, diagnosis)),
       charts(history, "spout"),

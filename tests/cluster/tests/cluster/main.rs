@@ -13,6 +13,7 @@ mod profiling;
 mod rest;
 mod scripts;
 mod supervision;
+mod watching;
 mod zookeeper;
 
 use std::io::Write;
