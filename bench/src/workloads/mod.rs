@@ -9,6 +9,7 @@ mod zipf;
 use clap::ValueEnum;
 use squall::prelude::*;
 use squall::{BoltNode, LoadTest, Records, SpoutNode};
+use squall_bench_text::Counts;
 
 use crate::Args;
 pub use payloads::size;
@@ -36,7 +37,9 @@ pub enum Workload {
     Sleep,
     /// Lines cycled from memory, split, grouped by word and counted
     Wordcount,
-    /// The same by the stock splitter and counter, which combines before the grouping
+    /// The same with the counts in keyed state, and a checkpoint every second
+    WordcountState,
+    /// Wordcount by the stock splitter and counter, which combines before the grouping
     WordcountCombined,
     /// Numbers with Zipf's distribution, grouped and counted
     Zipf,
@@ -56,7 +59,8 @@ pub fn build(workload: Workload, args: &Args, load: &mut LoadTest) -> Result<Top
         Workload::Fanout => payloads::fanout(&mut bench),
         Workload::Tasks => payloads::all_to_all(&mut bench),
         Workload::Sleep => payloads::sleep(&mut bench),
-        Workload::Wordcount => words::wordcount(&mut bench)?,
+        Workload::Wordcount => words::wordcount::<Counts>(&mut bench)?,
+        Workload::WordcountState => words::with_state(&mut bench)?,
         Workload::WordcountCombined => combined::wordcount(&mut bench)?,
         Workload::Zipf => zipf::count(&mut bench)?,
         Workload::Yahoo => yahoo::campaigns(&mut bench)?,
@@ -90,6 +94,11 @@ impl Bench<'_> {
 /// What a sink does with its tuples.
 trait Digest: Default + Send + 'static {
     type In: Tuple;
+    const STATEFUL: bool = false;
+
+    fn state(&mut self, _: &mut State) -> Result {
+        Ok(())
+    }
 
     fn add(&mut self, tuple: Input<Self::In>);
     fn digest(&self) -> u64;
@@ -101,6 +110,11 @@ struct Sink<D>(D);
 impl<D: Digest> Bolt for Sink<D> {
     type In = D::In;
     type Out = u64;
+    const STATEFUL: bool = D::STATEFUL;
+
+    fn state(&mut self, state: &mut State) -> Result {
+        self.0.state(state)
+    }
 
     fn execute(&mut self, tuple: Input<D::In>, _: &mut Output<u64>) -> Result {
         self.0.add(tuple);

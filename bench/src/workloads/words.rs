@@ -1,16 +1,21 @@
 //! Word count, with every word crossing the grouping.
 
 use squall::prelude::*;
-use squall::{Replay, SpoutNode};
+use squall::{Replay, SpoutNode, keys};
 use squall_bench_text::{Counts, Text, line_digest, words};
 
 use super::{Bench, Digest, SINK};
 
-pub fn wordcount(bench: &mut Bench) -> Result {
+pub fn wordcount<D: Digest<In = String>>(bench: &mut Bench) -> Result {
     let (lines, tasks) = (lines(bench)?, bench.tasks_or(2));
     let words = bench.topology.bolt("split", || Split).tasks(tasks).none(&lines);
-    bench.sink::<Counts>(SINK).tasks(tasks).fields(&words, |word, key| key.of(word));
+    bench.sink::<D>(SINK).tasks(tasks).fields(&words, |word, key| key.of(word));
     Ok(())
+}
+
+pub fn with_state(bench: &mut Bench) -> Result {
+    bench.topology.set(keys::CHECKPOINT_INTERVAL, 1000);
+    wordcount::<KeyedState<String, u64>>(bench)
 }
 
 pub fn lines(bench: &mut Bench) -> Result<SpoutNode<String>> {
@@ -30,6 +35,24 @@ impl Bolt for Split {
             out.emit(word);
         }
         Ok(())
+    }
+}
+
+impl Digest for KeyedState<String, u64> {
+    type In = String;
+    const STATEFUL: bool = true;
+
+    fn state(&mut self, state: &mut State) -> Result {
+        state.keyed("counts", self)
+    }
+
+    fn add(&mut self, word: Input<String>) {
+        *self.of(*word) += 1;
+    }
+
+    fn digest(&self) -> u64 {
+        let weights = self.iter().map(|(word, count)| line_digest(&word).wrapping_mul(*count));
+        weights.fold(0, u64::wrapping_add)
     }
 }
 

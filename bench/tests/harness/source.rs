@@ -1,5 +1,6 @@
 //! What the load source measures, on a simulated clock.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use squall::prelude::*;
@@ -32,6 +33,27 @@ fn assert_near(value: u64, expected: u64) {
 
 fn milliseconds(tally: &Tally, share: f64) -> u64 {
     tally.timeline.total().latency.quantile(share).as_millis() as u64
+}
+
+#[test]
+fn it_rewinds_to_a_checkpoint_with_its_records_and_its_tally() {
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    let (mut topology, numbers) = (Topology::new("load"), Replay::new(0..100_000_u64).unwrap());
+    let plan = LoadPlan { rate: Some(1000.0), measure: Some(2 * SECOND), ..LoadPlan::default() };
+    topology.set(LoadPlan::KEY, serde_json::to_value(plan).unwrap());
+    topology.set(keys::CHECKPOINT_INTERVAL, 20).set(keys::MAX_BACKOFF, 0.01);
+    let source = topology.spout("load", move || Load::new(numbers.clone().with_digest(|_| 1)));
+    let tallies = collect(&source.side(Tally::STREAM), "tallies");
+    let flaky = source.sink("flaky", |number| {
+        ensure!(number != 300 || HAS_FAILED.swap(true, SeqCst), "on purpose");
+        Ok(())
+    });
+    flaky.set(keys::STATEFUL, true);
+    let seen = collect(&source, "seen");
+    assert_eq!(topology.run().unwrap().doubt(), None);
+    let tally: Tally = serde_json::from_str(&tallies.take()[0]).unwrap();
+    assert_eq!(seen.take().into_iter().max(), tally.digest.checked_sub(1));
+    assert!(tally.measured >= 2 * SECOND);
 }
 
 /// Holds one number for a time.

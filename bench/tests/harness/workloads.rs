@@ -25,7 +25,9 @@ fn report(arguments: &str) -> Value {
 fn every_workload_verifies_its_totals_on_one_worker_and_on_two() {
     let moving = ["null", "payload --bytes 16", "payload --bytes 1M", "chain", "deep", "diamond"];
     let others = ["fanout", "tasks --tasks 50 --keyed", "sleep", "wordcount", "zipf", "yahoo"];
-    for workload in moving.into_iter().chain(others).chain(["wordcount-combined"]) {
+    for workload in
+        moving.into_iter().chain(others).chain(["wordcount-combined", "wordcount-state"])
+    {
         for workers in [1, 2] {
             let report = report(&format!("{workload} --warm-up 0.1 --for 0.1 --workers {workers}"));
             assert!(report["verified"] == true && report["acking"] == true, "{workload}: {report}");

@@ -111,7 +111,7 @@ impl<F: Decode> Spout for FileSpout<F> {
     fn state(&mut self, state: &mut State) -> Result {
         let is_pipe = is_pipe(&self.options.path);
         match &mut self.reader {
-            Reader::Once(_) if is_pipe => Ok(()),
+            _ if is_pipe => Ok(()),
             Reader::Once(once) => once.state(state),
             Reader::Follower(follower) => follower.state(state),
             Reader::Nothing => follow::keep(state, &mut None),
@@ -163,6 +163,10 @@ impl<F: Decode> Spout for FileSpout<F> {
 
     fn is_finite(&self) -> bool {
         !self.options.follows && !is_pipe(&self.options.path)
+    }
+
+    fn is_one_off(&self) -> bool {
+        is_pipe(&self.options.path)
     }
 }
 

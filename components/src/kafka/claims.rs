@@ -20,12 +20,14 @@ pub(super) struct Claim {
     reading: u32,
     next_offset: i64,
     pub committed: Option<i64>,
+    /// What the last committed checkpoint has.
+    pub checkpointed: Option<i64>,
     /// It is being handed over, so its further records are left to the next owner.
     pub is_leaving: bool,
 }
 
 impl Claim {
-    /// The offset to commit.
+    /// The offset before which all is acked.
     pub fn position(&self) -> Option<i64> {
         self.prefix.as_ref().map(AckedPrefix::position)
     }

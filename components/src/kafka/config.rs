@@ -55,6 +55,25 @@ impl Kafka {
     }
 
     pub(super) fn producer(&self, message_timeout: Option<Duration>) -> Result<ClientConfig> {
+        ensure!(
+            !self.0.contains_key("transactional.id"),
+            "the Kafka sink has transactions only if it commits with checkpoints; leave out \
+             transactional.id"
+        );
+        self.any_producer(message_timeout)
+    }
+
+    pub(super) fn transactional_producer(&self, timeout: Option<Duration>) -> Result<ClientConfig> {
+        let mut config = self.any_producer(timeout)?;
+        if config.get("transaction.timeout.ms").is_none() {
+            // librdkafka wants it no shorter than a record's, and Kafka at most 15 minutes.
+            let time = number::<u32>(&config, "message.timeout.ms")?.clamp(10_000, 900_000);
+            config.set("transaction.timeout.ms", time.to_string());
+        }
+        Ok(config)
+    }
+
+    fn any_producer(&self, message_timeout: Option<Duration>) -> Result<ClientConfig> {
         // A record is given up before its tuple is replayed, or copies would pile up in an outage.
         let timeout = message_timeout.map_or(300_000, |time| time.as_millis() * 4 / 5).to_string();
         let defaults: &[Preset] = &[
@@ -67,8 +86,6 @@ impl Kafka {
             // A missing topic is named as such, before its records time out.
             ("topic.metadata.propagation.max.ms", "5000", &[]),
         ];
-        let transactional = self.0.contains_key("transactional.id");
-        ensure!(!transactional, "the Kafka sink has no transactions; leave out transactional.id");
         self.client(defaults, &[("delivery.report.only.error", "false", "the sink acks by them")])
     }
 

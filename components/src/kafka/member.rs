@@ -14,6 +14,7 @@ use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 use squall_dataplane::{Result, Task};
 
 use super::claims::{Claim, Claims};
+use super::partitions::{Offsets, Topics};
 use super::queue::Queue;
 use super::reporter::Reporter;
 use super::{config, lock};
@@ -48,6 +49,15 @@ pub(super) struct Member {
     pub reporter: Reporter,
 }
 
+/// How a task looks for its partitions without the group.
+struct Search {
+    topics: Topics,
+    starts: Offsets,
+    every: Duration,
+    /// When it last looked, and whether it found every topic.
+    last: Option<(Instant, bool)>,
+}
+
 /// The spout's end. Dropping it commits and leaves the group.
 pub(super) struct Membership {
     pub member: Arc<Member>,
@@ -55,19 +65,34 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    pub fn join(config: &ClientConfig, topics: &[String], task: &Task) -> Result<Self> {
+    /// With the offsets of a checkpoint it takes its own partitions, and only commits to the group.
+    pub fn join(
+        config: &ClientConfig,
+        topics: &[String],
+        restored: Option<Offsets>,
+        task: &Task,
+    ) -> Result<Self> {
         let interval = Duration::from_millis(config::number(config, "auto.commit.interval.ms")?);
         let (state, settled) = Default::default();
         let context = Member { state, settled, reporter: Reporter::new(task) };
         let consumer: Arc<BaseConsumer<_>> = Arc::new(config.create_with_context(context)?);
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let refresh = config::number::<i64>(config, "topic.metadata.refresh.interval.ms")?;
+        let every = u64::try_from(refresh).map_or(Duration::MAX, Duration::from_millis);
+        let search = match restored {
+            Some(starts) => {
+                Some(Search { topics: Topics::new(topics)?, starts, every, last: None })
+            }
+            None => consumer
+                .subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
+                .map(|()| None)?,
+        };
 
         let (member, (ending, thread_ended)) = (consumer.context().clone(), mpsc::channel());
         thread::Builder::new().name("kafka-member".into()).spawn(move || {
             let member = consumer.context().clone();
             let records = Queue::for_records(&consumer, member.reporter.task.waker());
             lock(&member.state).records = Some(records);
-            member.serve(&consumer, interval);
+            member.serve(&consumer, interval, search);
             lock(&member.state).records = None;
             // Closing the consumer revokes its partitions, which commits them.
             drop((consumer, ending));
@@ -88,9 +113,15 @@ impl Drop for Membership {
 }
 
 impl Member {
-    fn serve(&self, consumer: &BaseConsumer<Self>, commit_interval: Duration) {
+    fn serve(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        commit_interval: Duration,
+        mut search: Option<Search>,
+    ) {
         let (mut committed, mut measured) = (Instant::now(), Instant::now());
         while !lock(&self.state).is_closed {
+            search.iter_mut().for_each(|search| self.take_own(consumer, search));
             // Records go to their own queue, and errors have been through `error` below.
             consumer.poll(POLL);
             if committed.elapsed() >= commit_interval {
@@ -108,6 +139,31 @@ impl Member {
         self.commit_finally(consumer, || _ = consumer.poll(POLL));
     }
 
+    fn take_own(&self, consumer: &BaseConsumer<Self>, search: &mut Search) {
+        let pause = |is_complete| if is_complete { search.every } else { LAG_INTERVAL };
+        if search.last.is_some_and(|(time, is_complete)| time.elapsed() < pause(is_complete)) {
+            return;
+        }
+        let (own, is_complete) = search.topics.find(consumer, &self.reporter);
+        search.last = Some((Instant::now(), is_complete));
+        let mut new = TopicPartitionList::new();
+        for key in own {
+            if lock(&self.state).claims.get(&key.0, key.1).is_none()
+                && new.find_partition(&key.0, key.1).is_none()
+            {
+                let start =
+                    search.starts.get(&key).map_or(Offset::Stored, |it| Offset::Offset(*it));
+                new.add_partition_offset(&key.0, key.1, start).expect("it is not negative");
+            }
+        }
+        if new.count() > 0 {
+            self.take_over(&new);
+            if let Err(error) = consumer.incremental_assign(&new) {
+                self.reporter.error(Some(Code::Fatal), &error.to_string());
+            }
+        }
+    }
+
     /// Commits what no later commit will cover, although the group may be changing just now.
     fn commit_finally(&self, consumer: &BaseConsumer<Self>, wait: impl Fn()) {
         let began = Instant::now();
@@ -122,7 +178,9 @@ impl Member {
 
     fn commit(&self, consumer: &BaseConsumer<Self>) -> Commit {
         let offsets = self.list(|claim| {
-            claim.position().filter(|_| claim.position() != claim.committed).map(Offset::Offset)
+            let is_checkpointed = self.reporter.task.is_checkpointed();
+            let position = if is_checkpointed { claim.checkpointed } else { claim.position() };
+            position.filter(|_| position != claim.committed).map(Offset::Offset)
         });
         if offsets.count() == 0 {
             return Commit::Over;

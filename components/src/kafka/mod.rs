@@ -2,15 +2,19 @@
 //!
 //! A `spout` takes records from a `queue` and notes them in its `claims`, while a thread of its
 //! own, the `member`, answers the consumer group and commits. A `sink` needs no such thread.
+//!
+//! With checkpoints, `partitions` takes the group's place, and a sink writes through `transactions`.
 
 mod claims;
 mod config;
 mod member;
+mod partitions;
 mod queue;
 mod reporter;
 mod sink;
 mod spout;
 mod stock;
+mod transactions;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,8 +1,12 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::RDKafkaErrorCode as Code;
-use squall_dataplane::{Task, anyhow};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{DeliveryResult, Message};
+use rdkafka::producer::ProducerContext;
+use squall_dataplane::{Error, Task, anyhow};
 
 /// Sorts a client's trouble into what librdkafka will retry and what stops the run.
 pub(super) struct Reporter {
@@ -53,4 +57,34 @@ impl Reporter {
             _ => self.error(None, message),
         }
     }
+}
+
+impl ClientContext for Reporter {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        Self::log(self, level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        Self::error(self, error.rdkafka_error_code(), reason);
+    }
+}
+
+impl ConsumerContext for Reporter {}
+
+/// For records in a transaction, which fails as a whole and does not say why.
+impl ProducerContext for Reporter {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, record)) = result
+            && !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+        {
+            self.task.report_error(refusal(record.topic(), error.clone()));
+        }
+    }
+}
+
+pub(super) fn refusal(topic: &str, error: KafkaError) -> Error {
+    let why = error.rdkafka_error_code().map_or(error.to_string(), |code| code.to_string());
+    Error::msg(format!("cannot write to the Kafka topic {topic}: {why}"))
 }

@@ -8,14 +8,18 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{DeliveryResult, Header, Message};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 use slab::Slab;
-use squall_dataplane::{Bolt, Context, Error, Finish, Held, Input, Output, Result, Task, Tuple};
+use squall_dataplane::{Bolt, Context, Finish, Held, Input, Output, Result, State, Task, Tuple};
 
 use super::queue::Queue;
-use super::reporter::Reporter;
+use super::reporter::{Reporter, refusal};
+use super::transactions::Transactions;
 use super::{Kafka, config, lock};
 
 /// Writes a record for each tuple, at least once: a tuple is acked when the brokers have
 /// confirmed its record, and fails if they refuse it.
+///
+/// In a topology that takes checkpoints, each checkpoint's records are written in a transaction once
+/// it is committed, so that readers see each just once.
 ///
 /// ```no_run
 /// # use squall_components::*;
@@ -33,7 +37,10 @@ pub struct KafkaSink<T, F> {
     kafka: Kafka,
     topic: String,
     encode: F,
+    wants_to_commit: bool,
+    /// It has one or the other.
     writer: Option<Writer>,
+    transactions: Option<Transactions>,
     input: PhantomData<fn(T)>,
 }
 
@@ -51,7 +58,21 @@ struct Writer {
 impl<T: Tuple, F: FnMut(T::Ref<'_>, Outgoing) -> Result> KafkaSink<T, F> {
     /// Writes to `topic` what `encode` makes of each tuple. An error fails the tuple.
     pub fn new(kafka: &Kafka, topic: impl Into<String>, encode: F) -> Self {
-        Self { kafka: kafka.clone(), topic: topic.into(), encode, writer: None, input: PhantomData }
+        Self {
+            kafka: kafka.clone(),
+            topic: topic.into(),
+            encode,
+            wants_to_commit: true,
+            writer: None,
+            transactions: None,
+            input: PhantomData,
+        }
+    }
+
+    /// Writes each record at once, also in a topology that takes checkpoints. A rollback then
+    /// repeats those since the last one.
+    pub fn at_least_once(self) -> Self {
+        Self { wants_to_commit: false, ..self }
     }
 }
 
@@ -59,8 +80,13 @@ impl<T: Tuple, F: FnMut(T::Ref<'_>, Outgoing) -> Result> KafkaSink<T, F> {
 #[must_use = "nothing is written until `send`"]
 pub struct Outgoing<'a> {
     record: BaseRecord<'a, [u8], [u8], usize>,
-    producer: &'a BaseProducer<Receipts>,
-    sent_bytes: &'a mut Option<usize>,
+    to: Way<'a>,
+}
+
+enum Way<'a> {
+    /// With the place for the size of what was sent.
+    AtOnce(&'a BaseProducer<Receipts>, &'a mut Option<usize>),
+    WithCheckpoint(&'a mut Transactions),
 }
 
 impl<'a> Outgoing<'a> {
@@ -102,9 +128,13 @@ impl<'a> Outgoing<'a> {
     }
 
     fn send_as_is(self) -> Result {
+        let (producer, sent_bytes) = match self.to {
+            Way::AtOnce(producer, sent_bytes) => (producer, sent_bytes),
+            Way::WithCheckpoint(transactions) => return transactions.add(self.record),
+        };
         let bytes = self.record.payload.map_or(0, <[u8]>::len);
-        self.producer.send(self.record).map_err(|(error, record)| refusal(record.topic, error))?;
-        *self.sent_bytes = Some(bytes);
+        producer.send(self.record).map_err(|(error, record)| refusal(record.topic, error))?;
+        *sent_bytes = Some(bytes);
         Ok(())
     }
 }
@@ -118,6 +148,10 @@ where
     type Out = ();
 
     fn prepare(&mut self, task: &Task) -> Result {
+        if self.wants_to_commit && task.is_checkpointed() {
+            self.transactions = Some(Transactions::new(&self.kafka, task)?);
+            return Ok(());
+        }
         let config = self.kafka.producer(task.message_timeout())?;
         let number = |key| config::number::<usize>(&config, key);
         let receipts = Receipts { list: Mutex::default(), reporter: Reporter::new(task) };
@@ -137,11 +171,26 @@ where
         Ok(())
     }
 
+    fn state(&mut self, state: &mut State) -> Result {
+        self.transactions.as_mut().map_or(Ok(()), |transactions| transactions.state(state))
+    }
+
+    fn committed(&mut self) -> Result {
+        self.transactions.as_mut().map_or(Ok(()), Transactions::publish)
+    }
+
     fn execute(&mut self, input: Input<T>, out: &mut Output<()>) -> Result {
+        if let Some(transactions) = &mut self.transactions {
+            let record = BaseRecord::with_opaque_to(&self.topic, 0);
+            return (self.encode)(
+                *input,
+                Outgoing { record, to: Way::WithCheckpoint(transactions) },
+            );
+        }
         let writer = self.writer.as_mut().context("the sink is not prepared")?;
         let record = BaseRecord::with_opaque_to(&self.topic, writer.unconfirmed.vacant_key());
         let mut sent_bytes = None;
-        let outgoing = Outgoing { record, producer: &writer.producer, sent_bytes: &mut sent_bytes };
+        let outgoing = Outgoing { record, to: Way::AtOnce(&writer.producer, &mut sent_bytes) };
         let encoded = (self.encode)(*input, outgoing);
         if let Some(bytes) = sent_bytes {
             writer.unconfirmed.insert((input.hold(out), bytes));
@@ -154,7 +203,7 @@ where
     }
 
     fn wake(&mut self, out: &mut Output<()>) -> Result {
-        let writer = self.writer.as_mut().context("the sink is not prepared")?;
+        let Some(writer) = &mut self.writer else { return Ok(()) };
         while !writer.events.is_empty() {
             writer.producer.poll(Duration::ZERO);
         }
@@ -215,9 +264,4 @@ impl ClientContext for Receipts {
     fn error(&self, error: KafkaError, reason: &str) {
         self.reporter.error(error.rdkafka_error_code(), reason);
     }
-}
-
-fn refusal(topic: &str, error: KafkaError) -> Error {
-    let why = error.rdkafka_error_code().map_or(error.to_string(), |code| code.to_string());
-    Error::msg(format!("cannot write to the Kafka topic {topic}: {why}"))
 }

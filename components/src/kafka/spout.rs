@@ -2,6 +2,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use squall_dataplane::{Emit, Next, Result, Spout, SpoutOutput, Task, Tuple, ensure};
 
 use super::member::{Membership, State};
+use super::partitions::{Offsets, is_own};
 use super::queue::{Fetched, Queue};
 use super::{Kafka, KafkaId, lock};
 
@@ -31,6 +32,8 @@ type Decoder<T> = Box<dyn FnMut(KafkaRecordRef, Decoded<T>) -> Result + Send>;
 /// Emits the records of Kafka topics at least once: it commits an offset only when every record
 /// before it is acked. Each task is a member of one consumer group.
 ///
+/// In a topology that takes checkpoints, those have the offsets, and it rewinds to them.
+///
 /// ```no_run
 /// # use squall_components::*;
 /// # let mut topology = squall_dataplane::Topology::new("billing");
@@ -43,13 +46,21 @@ pub struct KafkaSpout<T: Tuple = KafkaRecord> {
     topics: Vec<String>,
     decode: Decoder<T>,
     membership: Option<Membership>,
+    /// What the last checkpoint has of this task's partitions.
+    offsets: Offsets,
 }
 
 impl KafkaSpout {
     /// Reads a topic, or all that match a regular expression which starts with `^`.
     pub fn new(kafka: &Kafka, topic: impl Into<String>) -> Self {
         let decode: Decoder<_> = Box::new(|record, out| out.emit(record));
-        Self { kafka: kafka.clone(), topics: vec![topic.into()], decode, membership: None }
+        Self {
+            kafka: kafka.clone(),
+            topics: vec![topic.into()],
+            decode,
+            membership: None,
+            offsets: Offsets::new(),
+        }
     }
 
     /// Emits tuples of your own instead: `|record, out| out.emit(parse(record.value)?)`.
@@ -59,8 +70,8 @@ impl KafkaSpout {
         self,
         decode: impl FnMut(KafkaRecordRef, Decoded<T>) -> Result + Send + 'static,
     ) -> KafkaSpout<T> {
-        let Self { kafka, topics, membership, .. } = self;
-        KafkaSpout { kafka, topics, decode: Box::new(decode), membership }
+        let Self { kafka, topics, membership, offsets, .. } = self;
+        KafkaSpout { kafka, topics, decode: Box::new(decode), membership, offsets }
     }
 }
 
@@ -74,6 +85,12 @@ impl<T: Tuple> KafkaSpout<T> {
     /// Names the consumer group, which is otherwise `TOPOLOGY.COMPONENT`.
     pub fn group(self, group: impl ToString) -> Self {
         Self { kafka: self.kafka.set("group.id", group), ..self }
+    }
+
+    fn join(&mut self, restored: Option<Offsets>, task: &Task) -> Result {
+        let config = self.kafka.consumer(&format!("{}.{}", task.topology(), task.component()))?;
+        self.membership = Some(Membership::join(&config, &self.topics, restored, task)?);
+        Ok(())
     }
 }
 
@@ -103,8 +120,29 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
 
     fn open(&mut self, task: &Task) -> Result {
         ensure!(self.topics.iter().all(|topic| !topic.is_empty()), "a topic's name is empty");
-        let config = self.kafka.consumer(&format!("{}.{}", task.topology(), task.component()))?;
-        self.membership = Some(Membership::join(&config, &self.topics, task)?);
+        if task.is_checkpointed() { Ok(()) } else { self.join(None, task) }
+    }
+
+    fn state(&mut self, state: &mut squall_dataplane::State) -> Result {
+        if let Some(Membership { member, .. }) = &self.membership {
+            for (topic, partition, claim) in lock(&member.state).claims.iter() {
+                self.offsets.extend(claim.position().map(|it| ((topic.into(), partition), it)));
+            }
+        }
+        let task = state.task().clone();
+        state.spread("offsets", &mut self.offsets, |saved| {
+            let all = saved.into_iter().flatten();
+            Ok(all.filter(|((topic, partition), _)| is_own(topic, *partition, &task)).collect())
+        })?;
+        if state.is_restoring() { self.join(Some(self.offsets.clone()), &task) } else { Ok(()) }
+    }
+
+    fn committed(&mut self) -> Result {
+        let Some(Membership { member, .. }) = &self.membership else { return Ok(()) };
+        let claims = &mut lock(&member.state).claims;
+        for ((topic, partition), &offset) in &self.offsets {
+            claims.get(topic, *partition).into_iter().for_each(|it| it.checkpointed = Some(offset));
+        }
         Ok(())
     }
 

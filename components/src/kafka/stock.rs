@@ -34,6 +34,8 @@ struct SinkOptions {
     value: Option<String>,
     headers: Option<String>,
     #[serde(default)]
+    at_least_once: bool,
+    #[serde(default)]
     format: Format,
     #[serde(default)]
     key_format: Format,
@@ -120,9 +122,19 @@ fn read(
 }
 
 fn sink(with: SinkOptions, setup: Setup) -> Result<Added> {
-    let SinkOptions { brokers, topic, key, value, headers, format, key_format, settings } = with;
+    let SinkOptions {
+        brokers,
+        topic,
+        key,
+        value,
+        headers,
+        at_least_once,
+        format,
+        key_format,
+        settings,
+    } = with;
     let kafka = connection(&brokers, settings);
-    kafka.producer(None)?;
+    (if at_least_once { Kafka::producer } else { Kafka::transactional_producer })(&kafka, None)?;
     let fields = setup.input_fields()?.clone();
     let index = |name: Option<String>| name.map(|name| fields.index(&name)).transpose();
     let (key, headers) = (index(key)?, index(headers)?);
@@ -131,7 +143,7 @@ fn sink(with: SinkOptions, setup: Setup) -> Result<Added> {
     Ok(setup.bolt(move || {
         let (fields, mut row) = (fields.clone(), Values::new());
         let (mut key_json, mut value_json) = (Vec::new(), Vec::new());
-        KafkaSink::<Values, _>::new(&kafka, &topic, move |tuple, mut record| {
+        let sink = KafkaSink::<Values, _>::new(&kafka, &topic, move |tuple, mut record| {
             if let Some(index) = headers {
                 record = add_headers(tuple.field(index)?, record)?;
             }
@@ -148,7 +160,8 @@ fn sink(with: SinkOptions, setup: Setup) -> Result<Added> {
                 Some(value) => record.send(value),
                 None => record.send_tombstone(),
             }
-        })
+        });
+        if at_least_once { sink.at_least_once() } else { sink }
     }))
 }
 

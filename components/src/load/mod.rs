@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use squall_dataplane::{
-    Emit, Failure, Next, Result, Retry, Side, Spout, SpoutOutput, Task, TaskId, Tuple,
+    Emit, Failure, Next, Result, Retry, Side, Spout, SpoutOutput, State, Task, TaskId, Tuple,
 };
 
 pub use replay::Replay;
@@ -34,6 +34,11 @@ pub trait Records: Send + 'static {
 
     /// The next record.
     fn next(&mut self) -> impl Emit<Self::Out>;
+
+    /// Passes over so many records, after a restore.
+    fn skip(&mut self, count: u64) {
+        (0..count).for_each(|_| drop(self.next()));
+    }
 
     /// What the sinks' digests add up to, wrapping, once they have had the first `count` records.
     fn digest(&self, count: u64) -> u64 {
@@ -114,7 +119,19 @@ pub struct Load<R> {
     acked: u64,
     /// Records before this number leave without a look at the clock.
     untimed_before: u64,
+    /// The digest of what was sent before the number of tasks changed.
+    earlier_digest: u64,
     watch: Option<Watch>,
+}
+
+/// A task in a checkpoint.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    sent: u64,
+    digest: u64,
+    /// What its clock said, and when unless it stood still.
+    clock: (Duration, Option<SystemTime>),
+    tally: Tally,
 }
 
 /// Keeps a task's schedule and takes its times, which count from its first activation.
@@ -138,7 +155,7 @@ struct Watch {
 impl<R> Load<R> {
     /// A source of these records.
     pub fn new(records: R) -> Self {
-        Self { records, sent: 0, acked: 0, untimed_before: 0, watch: None }
+        Self { records, sent: 0, acked: 0, untimed_before: 0, earlier_digest: 0, watch: None }
     }
 
     #[inline]
@@ -167,6 +184,34 @@ impl<R> Load<R> {
                 Ok(watch.seen)
             }
         }
+    }
+}
+
+impl<R: Records> Load<R> {
+    fn digest(&self) -> u64 {
+        self.records.digest(self.sent).wrapping_add(self.earlier_digest)
+    }
+
+    fn save(&mut self) -> Saved {
+        let (sent, digest, watch) = (self.sent, self.digest(), self.watch());
+        let clock = watch.stopped.map_or((watch.now(), Some(SystemTime::now())), |it| (it, None));
+        Saved { sent, digest, clock, tally: watch.tally.clone() }
+    }
+
+    /// The clock has run on, so that the outage counts. With other tasks, the test starts anew.
+    fn restore(&mut self, mut saved: Vec<Saved>, task: &Task) {
+        if saved.len() != task.peers().len() {
+            let digests = saved.iter().filter(|_| task.index() == 0).map(|it| it.digest);
+            self.earlier_digest = digests.fold(0, u64::wrapping_add);
+            return;
+        }
+        let Saved { sent, digest, clock: (time, since), tally } = saved.swap_remove(task.index());
+        self.records.skip(sent);
+        (self.sent, self.acked) = (sent, sent);
+        self.earlier_digest = digest.wrapping_sub(self.records.digest(sent));
+        let (watch, outage) = (self.watch(), since.and_then(|it| it.elapsed().ok()));
+        (watch.stopped, watch.counted) = (Some(time + outage.unwrap_or_default()), sent);
+        (watch.last_ack, watch.tally) = (time.saturating_sub(watch.plan.warm_up), tally);
     }
 }
 
@@ -252,6 +297,15 @@ impl<R: Records> Spout for Load<R> {
         Ok(())
     }
 
+    fn state(&mut self, state: &mut State) -> Result {
+        let (mut own, task) = (serde_json::to_string(&self.save())?, state.task().clone());
+        state.spread("load", &mut own, |saved| {
+            let saved = saved.iter().map(|json| serde_json::from_str(json));
+            self.restore(saved.collect::<Result<_, _>>()?, &task);
+            Ok(String::new())
+        })
+    }
+
     #[inline]
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         let mut id = None;
@@ -288,7 +342,7 @@ impl<R: Records> Spout for Load<R> {
         }
         if watch.owes_tally && self.acked == self.sent {
             (watch.owes_tally, watch.tally.task) = (false, watch.task.id());
-            watch.tally.digest = self.records.digest(self.sent);
+            watch.tally.digest = self.records.digest(self.sent).wrapping_add(self.earlier_digest);
             watch.tally.record_bytes = self.records.bytes();
             out.side(Tally::STREAM).emit_untracked(serde_json::to_string(&watch.tally)?);
         }

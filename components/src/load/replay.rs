@@ -68,6 +68,10 @@ impl<T: Tuple + Sync> Records for Replay<T> {
         record
     }
 
+    fn skip(&mut self, count: u64) {
+        self.next = ((self.next as u64 + count) % self.records.len() as u64) as usize;
+    }
+
     fn digest(&self, count: u64) -> u64 {
         let Some(digests) = &self.digests else { return 0 };
         let (length, end) = (self.records.len() as u64, self.first as u64 + count);

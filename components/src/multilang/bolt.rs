@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use squall_dataplane::{
     Bolt, Context, Emission, Emit, Error, Finish, Held, Input, InputDescription, KeyPart, Output,
-    Result, Task, TaskId, Tuple, bail, keys,
+    Result, State, Task, TaskId, Tuple, bail, ensure, keys,
 };
 
 use super::backlog::Backlog;
 use super::child::{Child, PULSE};
+use super::keeping::keep;
 use super::message::{Emitted, Message};
 use super::{FromRow, Script, ToRow};
 use crate::{Value, Values};
@@ -86,6 +87,25 @@ impl<In: ToRow, Out: FromRow> Bolt for ShellBolt<In, Out> {
     fn prepare(&mut self, task: &Task) -> Result {
         self.session = Some(Session::start(&self.script, task)?);
         Ok(())
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        let session = self.session.as_mut().context("the script is not running")?;
+        let task = state.task();
+        if !session.child.handles("save") {
+            return Ok(());
+        }
+        ensure!(
+            task.is_checkpointed() || task.settings().get(keys::STATEFUL)? == Some(false),
+            "the script has `save`, so it needs `stateful: true` (in Rust, the setting {})",
+            keys::STATEFUL
+        );
+        session.waker.wake_by_ref();
+        keep(&mut session.child, state)
+    }
+
+    fn committed(&mut self) -> Result {
+        self.session.as_mut().map_or(Ok(()), |session| session.call("committed"))
     }
 
     fn execute(&mut self, input: Input<In>, out: &mut Output<Out>) -> Result {

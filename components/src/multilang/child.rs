@@ -1,5 +1,6 @@
-//! The conversation with one process. Only its start ever waits.
+//! The conversation with one process. Only its start and its checkpoints ever wait.
 
+use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
 use std::mem;
 use std::os::fd::AsFd;
@@ -8,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
-use squall_dataplane::{Context, Error, Result, Task, TaskId, anyhow, bail, ensure};
+use squall_dataplane::{Context, Error, Result, Task, TaskId, anyhow, ensure};
 
 use super::handshake::handshake;
-use super::message::Message;
+use super::message::{Emitted, Message};
 use super::process::Process;
 use super::wire::Scan;
 use super::{Script, Serializer};
@@ -33,6 +34,8 @@ pub(super) struct Child {
     handles: Option<Vec<String>>,
     /// What it last reported as an error, which is the likely cause if it then fails or exits.
     pub last_error: Option<String>,
+    /// Messages that came before the answer to `save`, and are still to be received.
+    pub set_aside: VecDeque<Values>,
     name: String,
     label: String,
     task: Task,
@@ -82,6 +85,7 @@ impl Child {
         let mut child = Self {
             handles: None,
             last_error: None,
+            set_aside: VecDeque::new(),
             name: script.name(),
             label,
             task: task.clone(),
@@ -175,6 +179,27 @@ impl Child {
         }
         self.next = self.last;
         Ok(())
+    }
+
+    /// Waits for the answer to `save` or `restore`. A start may take any time.
+    pub fn await_state(&mut self, is_starting: bool) -> Result<String> {
+        let (mut buffer, asked) = (Values::new(), Instant::now());
+        let mut earlier = std::mem::take(&mut self.set_aside);
+        loop {
+            match self.receive(&mut buffer)? {
+                None if is_starting => self.await_start()?,
+                None => self.wait().and_then(|()| self.check_on(Some(asked)))?,
+                Some(Message::State(state)) => {
+                    self.set_aside = earlier;
+                    return Ok(state.into());
+                }
+                Some(Message::Log { .. } | Message::Error { .. } | Message::Metric { .. }) => {}
+                Some(Message::Emit(Emitted { tuple: Err(flaw), .. })) => {
+                    return Err(anyhow!("cannot emit the script's tuple: {flaw}"));
+                }
+                Some(_) => earlier.push_back(buffer.clone()),
+            }
+        }
     }
 
     pub fn is_ours(&self) -> bool {
@@ -282,6 +307,10 @@ impl Child {
 
     /// The next message among those read. Logs, errors and metrics are passed on from here.
     pub fn receive<'a>(&mut self, buffer: &'a mut Values) -> Result<Option<Message<'a>>> {
+        if let Some(earlier) = self.set_aside.pop_front() {
+            *buffer = earlier;
+            return Message::of(buffer, None).map(Some);
+        }
         let message = self.parse(buffer).map_err(|error| self.blame(error))?;
         match message {
             Some(Message::Log { text, level }) => self.log(text, level),
@@ -306,8 +335,7 @@ impl Child {
         self.wants_more = false;
         (self.next, self.scan) = (self.next + length, Scan::default());
         let flaw = self.serializer.read(frame, buffer)?;
-        let Some(Value::Map(map)) = buffer.view().get(0) else { bail!("this is not a map") };
-        Message::read(map, flaw).map(Some)
+        Message::of(buffer, flaw).map(Some)
     }
 
     pub fn last_message(&self) -> &[u8] {
@@ -390,6 +418,7 @@ impl Child {
 
     /// Closes its input, which is Storm's way to say that all is over, and lets it exit.
     pub fn dismiss(mut self) {
+        self.flush();
         self.stdin = None;
         // Its output is thrown away meanwhile, lest it wait for room there.
         let deadline = Instant::now() + GRACE;

@@ -3,7 +3,7 @@
 use squall_dataplane::{Context, Error, Result, TaskId, bail};
 
 use super::script::{DEFAULT_STREAM, Declared, Script};
-use crate::{Pairs, Value, ValuesRef};
+use crate::{Value, Values, ValuesRef};
 
 pub(super) enum Message<'a> {
     /// The answer to the handshake. Our own clients list the optional calls that they want.
@@ -19,6 +19,8 @@ pub(super) enum Message<'a> {
         reason: Option<&'a str>,
     },
     Sync,
+    /// The answer to `save` and to `restore`.
+    State(&'a str),
     /// A spout's input has ended.
     End,
     Log {
@@ -38,8 +40,8 @@ pub(super) enum Message<'a> {
 
 pub(super) struct Emitted<'a> {
     /// An error if it holds a value that cannot be read.
-    tuple: Result<ValuesRef<'a>, String>,
-    stream: &'a str,
+    pub tuple: Result<ValuesRef<'a>, String>,
+    pub stream: &'a str,
     pub task: Option<TaskId>,
     pub id: Value<'a>,
     anchors: Value<'a>,
@@ -48,8 +50,9 @@ pub(super) struct Emitted<'a> {
 
 impl<'a> Message<'a> {
     /// `flaw` says why a part of the map could not be read.
-    pub fn read(map: Pairs<'a>, flaw: Option<Error>) -> Result<Self> {
+    pub fn of(message: &'a Values, flaw: Option<Error>) -> Result<Self> {
         use Value::{Bool, Int, List, Null, Text};
+        let Some(Value::Map(map)) = message.view().get(0) else { bail!("this is not a map") };
         let [mut command, mut tuple, mut id, mut anchors, mut stream, mut task, mut need_task_ids] =
             [Null; 7];
         for (key, value) in map.iter() {
@@ -84,6 +87,7 @@ impl<'a> Message<'a> {
             Text("ack") => Self::Ack { id },
             Text("fail") => Self::Fail { id, reason: rare("msg").as_str() },
             Text("sync") => Self::Sync,
+            Text("state") => Self::State(rare("state").text()?),
             Text("end") => Self::End,
             Text("log") => Self::Log { text: rare("msg"), level: rare("level") },
             Text("error") => Self::Error { text: rare("msg") },

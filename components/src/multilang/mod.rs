@@ -8,6 +8,7 @@ mod backlog;
 mod bolt;
 mod child;
 mod handshake;
+mod keeping;
 mod message;
 mod process;
 mod row;

@@ -4,11 +4,12 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use squall_dataplane::{
-    Backoff, Context, Emit, Failure, Next, Result, Retry, Spout, SpoutEmission, SpoutOutput, Task,
-    TaskId, Tuple, anyhow, keys,
+    Backoff, Context, Emit, Failure, Next, Result, Retry, Spout, SpoutEmission, SpoutOutput, State,
+    Task, TaskId, Tuple, anyhow, keys,
 };
 
 use super::child::{Child, PULSE};
+use super::keeping::keep;
 use super::message::{Emitted, Message};
 use super::{FromRow, Script};
 use crate::{Value, Values};
@@ -117,26 +118,29 @@ impl<Out: FromRow> ShellSpout<Out> {
 
     fn command(&mut self, child: &mut Child) -> Result {
         if self.owed.is_none() && !self.queue.is_empty() {
-            let count = if self.takes_several { self.queue.len() } else { 1 };
-            let most = self.max_pending.saturating_sub(self.pending).clamp(1, MOST_PER_NEXT);
-            for command in self.queue.drain(..count) {
-                let (name, id) = match &command {
-                    Command::Next => ("next", None),
-                    Command::Other(name, id) => {
-                        (*name, id.as_ref().and_then(|it| it.view().get(0)))
-                    }
-                };
-                let [name, id] = [("command", name.into()), ("id", id.unwrap_or("".into()))];
-                match command {
-                    Command::Next if child.is_ours() => {
-                        child.send([name, id, ("most", most.into())])?
-                    }
-                    _ => child.send([name, id])?,
-                }
-            }
-            self.owed = Some((count, Instant::now()));
+            self.send(child, if self.takes_several { self.queue.len() } else { 1 })?;
         }
         child.flush();
+        Ok(())
+    }
+
+    fn send(&mut self, child: &mut Child, count: usize) -> Result {
+        let most = self.max_pending.saturating_sub(self.pending).clamp(1, MOST_PER_NEXT);
+        for command in self.queue.drain(..count) {
+            let (name, id) = match &command {
+                Command::Next => ("next", None),
+                Command::Other(name, id) => (*name, id.as_ref().and_then(|it| it.view().get(0))),
+            };
+            let [name, id] = [("command", name.into()), ("id", id.unwrap_or("".into()))];
+            match command {
+                Command::Next if child.is_ours() => {
+                    child.send([name, id, ("most", most.into())])?
+                }
+                _ => child.send([name, id])?,
+            }
+        }
+        let (owed, since) = self.owed.unwrap_or((0, Instant::now()));
+        self.owed = (owed + count > 0).then_some((owed + count, since));
         Ok(())
     }
 
@@ -197,6 +201,22 @@ impl<Out: FromRow> Spout for ShellSpout<Out> {
         let max_pending = task.settings().get(keys::MAX_PENDING)?.filter(|&max| max > 0);
         self.max_pending = max_pending.unwrap_or(usize::MAX);
         self.takes_several = self.child.insert(Child::start(&self.script, task)?).is_ours();
+        Ok(())
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        let Some(mut child) = self.child.take_if(|child| child.handles("save")) else {
+            return Ok(());
+        };
+        // It has to hear of its acks first.
+        self.send(&mut child, self.queue.len())?;
+        keep(self.child.insert(child), state).map(|()| state.task().waker().wake())
+    }
+
+    fn committed(&mut self) -> Result {
+        if self.child.as_ref().is_some_and(|child| child.handles("committed")) {
+            self.queue.push_back(Command::Other("committed", None));
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
-use squall_dataplane::{Result, ensure};
+use squall_dataplane::{Result, ensure, keys};
 
 use super::script::DEFAULT_STREAM;
 use super::{Script, Serializer, ShellBolt, ShellSpout};
@@ -24,6 +24,7 @@ struct Options {
     serializer: Option<Serializer>,
     requirements: Option<PathBuf>,
     folder: Option<PathBuf>,
+    stateful: Option<bool>,
     /// Flux's `changeChildCWD`.
     change_cwd: Option<bool>,
 }
@@ -101,6 +102,7 @@ fn script(options: Options, setup: &mut Setup) -> Result<Script> {
         };
     }
     setup.names_tasks();
+    options.stateful.into_iter().for_each(|is_stateful| setup.set(keys::STATEFUL, is_stateful));
     script.serializer = options.serializer;
     (script.inlets, script.readers) = (setup.inputs().into(), setup.readers().into());
     Ok(script)

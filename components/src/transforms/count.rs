@@ -1,34 +1,36 @@
-use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::Deserialize;
 use squall_dataplane::{
-    Bolt, BoltNode, Emit, Finish, Input, KeyPart, Output, Partials, Result, Stream, Topology,
-    ensure, keys,
+    Bolt, BoltNode, Emit, Finish, Input, KeyPart, KeyedState, Output, Partials, Result, State,
+    Stream, Task, Topology, Tuple, ensure, keys,
 };
 
-use crate::{Added, Fields, Routing, Setup, Value, Values, ValuesRef};
+use super::reminder::Reminder;
+use crate::{Added, Fields, Inlet, Routing, Setup, Values, ValuesRef};
 
 /// Counts tuples by key. It emits each key's fields and count when the input ends, and at each tick
 /// for the keys that were counted since the last.
 ///
-/// The counts are in memory: a replayed tuple is counted again, and a restarted task starts from 0.
+/// The counts are kept in checkpoints.
 #[derive(Clone)]
 pub struct Count {
     by: Vec<usize>,
     is_running: bool,
-    /// The usual key, a single text.
-    texts: HashMap<Box<str>, Tally>,
-    /// By 128 bits of their canonical hash, so that keys which a grouping takes as equal are one.
-    others: HashMap<[u64; 2], (Values, Tally)>,
+    is_partial: bool,
+    counts: KeyedState<Values, Tally>,
+    /// The form in which `counts` has each key that is not a single text, by 128 bits of its
+    /// canonical hash, so that keys which a grouping takes as equal are one.
+    forms: HashMap<[u64; 2], Values>,
+    reminder: Reminder,
     /// Totals that wait for room.
     leaving: Vec<Values>,
     key: Values,
     row: Values,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Tuple)]
 struct Tally {
     count: u64,
     at_last_tick: u64,
@@ -37,13 +39,29 @@ struct Tally {
 impl Count {
     /// Counts by the fields at these indices. With several tasks, group the input by them too.
     pub fn by(fields: impl Into<Vec<usize>>) -> Self {
-        let (texts, others, leaving, key, row) = Default::default();
-        Self { by: fields.into(), is_running: false, texts, others, leaving, key, row }
+        let (counts, forms, reminder, leaving, key, row) = Default::default();
+        Self {
+            by: fields.into(),
+            is_running: false,
+            is_partial: false,
+            counts,
+            forms,
+            reminder,
+            leaving,
+            key,
+            row,
+        }
     }
 
     /// Emits the new count for every tuple instead, anchored to it.
     pub fn running(self) -> Self {
         Self { is_running: true, ..self }
+    }
+
+    /// For several tasks whose input is not grouped by just the key's fields, in their order. Each
+    /// keeps the counts that it has, so their number cannot change.
+    pub fn partial(self) -> Self {
+        Self { is_partial: true, ..self }
     }
 
     /// Adds a bolt that counts `stream`. Senders count first, which is several times as fast as a
@@ -60,29 +78,24 @@ impl Count {
 
     /// Adds to the count of a key that is not a single text.
     fn add_other(&mut self, key: ValuesRef, count: u64) -> u64 {
-        match self.others.entry([0, 1 << 32].map(|seed| key.chain(seed))) {
-            Entry::Occupied(entry) => entry.into_mut().1.add(count),
-            Entry::Vacant(entry) => {
-                entry.insert((key.iter().collect(), Tally::default())).1.add(count)
-            }
-        }
+        let form = self.forms.entry(canonical(key)).or_insert_with(|| key.iter().collect());
+        self.counts.of(&*form).add(count)
     }
 
     #[inline]
     fn add(&mut self, key: ValuesRef, count: u64, out: &mut Output<Values>) {
         let count = match key.text(0).filter(|_| self.by.len() == 1) {
-            Some(text) => match self.texts.get_mut(text) {
-                Some(tally) => tally.add(count),
-                None => self.texts.entry(text.into()).or_default().add(count),
-            },
+            Some(text) => self.counts.of(text).add(count),
             None => self.add_other(key, count),
         };
         if self.is_running {
-            self.row.clear();
-            self.row.extend(key.iter().chain([count.into()]));
-            out.emit(&self.row);
+            emit_total(key, count, &mut self.row, out);
         }
     }
+}
+
+fn canonical(key: ValuesRef) -> [u64; 2] {
+    [0, 1 << 32].map(|seed| key.chain(seed))
 }
 
 fn combine(node: BoltNode<Count>, stream: &Stream<Values>, by: Vec<usize>) -> BoltNode<Count> {
@@ -134,6 +147,13 @@ impl Tally {
     }
 }
 
+#[inline]
+fn emit_total(key: ValuesRef, count: u64, row: &mut Values, out: &mut Output<Values>) {
+    row.clear();
+    row.extend(key.iter().chain([count.into()]));
+    out.emit(&*row);
+}
+
 fn total(mut key: Values, count: u64) -> Values {
     key.push(count);
     key
@@ -142,6 +162,37 @@ fn total(mut key: Values, count: u64) -> Values {
 impl Bolt for Count {
     type In = Values;
     type Out = Values;
+
+    const STATEFUL: bool = true;
+
+    fn prepare(&mut self, task: &Task) -> Result {
+        if !self.is_running && task.settings().get::<f64>(keys::TICK)?.is_none() {
+            self.reminder = Reminder::new(task);
+        }
+        Ok(())
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        if self.is_partial {
+            let mut all = Vec::from_iter(self.counts.iter().map(|(key, it)| (key, it.clone())));
+            state.value("partial counts", &mut all)?;
+            all.retain(|_| state.is_restoring());
+            all.into_iter().for_each(|(key, tally)| self.counts.insert(key, tally));
+        } else {
+            state.keyed("counts", &mut self.counts)?;
+        }
+        if state.is_restoring() {
+            let keys = self.counts.iter().map(|entry| entry.0);
+            let others = keys.filter(|key| self.by.len() != 1 || key.view().text(0).is_none());
+            self.forms = others.map(|key| (canonical(key.view()), key)).collect();
+        }
+        Ok(())
+    }
+
+    fn wake(&mut self, out: &mut Output<Values>) -> Result {
+        self.reminder.wake("give it `every:` or `running:`", out);
+        Ok(())
+    }
 
     #[inline]
     fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
@@ -158,21 +209,19 @@ impl Bolt for Count {
 
     fn tick(&mut self, out: &mut Output<Values>) -> Result {
         if !self.is_running {
-            for (text, tally) in &mut self.texts {
-                tally.news().into_iter().for_each(|n| out.emit([Value::Text(text), n.into()]));
-            }
-            for (key, tally) in self.others.values_mut() {
-                tally.news().into_iter().for_each(|n| out.emit(total(key.clone(), n)));
-            }
+            self.counts.retain(|key, tally| {
+                if let Some(count) = tally.news() {
+                    emit_total(key, count, &mut self.row, out);
+                }
+                true
+            });
         }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Output<Values>) -> Result<Finish> {
         if !self.is_running && self.leaving.is_empty() {
-            let texts = self.texts.drain().map(|(text, tally)| (Values::from([&*text]), tally));
-            let all = texts.chain(self.others.drain().map(|entry| entry.1));
-            self.leaving.extend(all.map(|(key, tally)| total(key, tally.count)));
+            self.leaving.extend(self.counts.drain().map(|(key, tally)| total(key, tally.count)));
         }
         Ok(super::emit_while_room(&mut self.leaving, out))
     }
@@ -188,6 +237,7 @@ pub(super) struct Options {
     running: bool,
     #[serde(default)]
     partial: bool,
+    stateful: Option<bool>,
 }
 
 pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
@@ -224,7 +274,16 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
         }
     };
     let combines = !with.running && setup.inputs().iter().all(|it| is_whole(&it.link.routing));
-    let count = Count { is_running: with.running, ..Count::by(indices.clone()) };
+    let is_by_key = |input: &Inlet| match &input.link.routing {
+        Routing::Fields(key) => key
+            .iter()
+            .map(|name| input.fields.index(name).ok())
+            .eq(indices.iter().copied().map(Some)),
+        _ => false,
+    };
+    let is_partial = !combines && setup.tasks() > 1 && !setup.inputs().iter().all(is_by_key);
+    with.stateful.into_iter().for_each(|is_stateful| setup.set(keys::STATEFUL, is_stateful));
+    let count = Count { is_running: with.running, is_partial, ..Count::by(indices.clone()) };
     let names = super::renamed(by, with.names)?;
     setup.emits(names.iter().map(String::as_str).chain(["count"]).collect::<Fields>());
     Ok(setup.wire(

@@ -4,6 +4,7 @@ mod count;
 mod generator;
 mod log;
 mod parse_json;
+mod reminder;
 mod select;
 mod split;
 mod top;

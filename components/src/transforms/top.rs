@@ -1,22 +1,25 @@
 use serde::Deserialize;
-use squall_dataplane::{Bolt, Context, Finish, Input, Output, Result, ensure};
+use squall_dataplane::{Bolt, Context, Finish, Input, Output, Result, State, Task, ensure};
 
+use super::reminder::Reminder;
 use crate::{Added, Setup, Value, Values};
 
 /// When the input ends, emits its tuples by a number in them, largest first. Ties go by the other
-/// fields. The tuples are in memory until then, so a restarted task has lost them.
+/// fields. Until then the ranking is kept in checkpoints.
 #[derive(Clone)]
 pub struct Top {
     by: usize,
     limit: usize,
     ranked: Vec<(Number, Values)>,
     leaving: Vec<Values>,
+    reminder: Reminder,
 }
 
 impl Top {
     /// Ranks by the field at this index.
     pub fn by(field: usize) -> Self {
-        Self { by: field, limit: usize::MAX, ranked: Vec::new(), leaving: Vec::new() }
+        let (ranked, leaving, reminder) = Default::default();
+        Self { by: field, limit: usize::MAX, ranked, leaving, reminder }
     }
 
     /// Keeps only so many.
@@ -72,6 +75,22 @@ fn lead(tuple: &Values, by: usize) -> u128 {
 impl Bolt for Top {
     type In = Values;
     type Out = Values;
+
+    const STATEFUL: bool = true;
+
+    fn prepare(&mut self, task: &Task) -> Result {
+        self.reminder = Reminder::new(task);
+        Ok(())
+    }
+
+    fn state(&mut self, state: &mut State) -> Result {
+        state.value("ranking", &mut self.ranked)
+    }
+
+    fn wake(&mut self, out: &mut Output<Values>) -> Result {
+        self.reminder.wake("rank within windows", out);
+        Ok(())
+    }
 
     fn execute(&mut self, tuple: Input<Values>, _: &mut Output<Values>) -> Result {
         let value = tuple.field(self.by)?;

@@ -12,7 +12,8 @@ pub const SHELL: &str = "shell";
 
 const COMMON_KEYS: &[&str] = &["id", "parallelism", "numTasks", "config"];
 const FORMS: &[&str] = &["use", "command", "className"];
-const SCRIPT_KEYS: &[&str] = &["command", "fields", "streams", "env", "serializer", "requirements"];
+const SCRIPT_KEYS: &[&str] =
+    &["command", "fields", "streams", "env", "serializer", "requirements", "stateful"];
 /// Hints for Storm's scheduler, which mean nothing here.
 const IGNORED_KEYS: &[&str] = &["onHeapMemoryLoad", "offHeapMemoryLoad", "cpuLoad"];
 

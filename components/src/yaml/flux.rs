@@ -35,7 +35,8 @@ pub fn choice(object: &Node) -> Result<Choice> {
         _ => return Err(refusal(object)),
     };
     if class.text() == Some(COUNTER) {
-        for (key, value) in [("running", "true"), ("partial", "true"), ("as", "word")] {
+        let flags = [("running", "true"), ("partial", "true"), ("stateful", "false")];
+        for (key, value) in flags.into_iter().chain([("as", "word")]) {
             choice.options.set(key, Node::plain(value, &class.place));
         }
     }

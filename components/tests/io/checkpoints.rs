@@ -4,40 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use squall::{
-    Assignment, Checkpoint, CheckpointStore, MemoryStore, Result, Stream, Topology, Worker, bail,
-    ensure, keys,
-};
+use squall::{Stream, Topology, Worker, bail, keys};
 use squall_components::{Csv, FileSink, FileSpout, Generator, IterSpout, Text};
 
+use crate::unsteady::Unsteady;
 use crate::{files_in, numbers, until};
-
-/// Every third commit takes effect and then seems to fail, as when a worker dies right after it.
-#[derive(Default)]
-struct Unsteady(MemoryStore, AtomicUsize);
-
-impl CheckpointStore for Unsteady {
-    fn put(&self, name: &str, bytes: Vec<u8>) -> Result {
-        self.0.put(name, bytes)
-    }
-
-    fn get(&self, name: &str) -> Result<Vec<u8>> {
-        self.0.get(name)
-    }
-
-    fn commit(&self, checkpoint: Checkpoint) -> Result {
-        self.0.commit(checkpoint)?;
-        ensure!(self.1.fetch_add(1, SeqCst) % 3 != 1, "on purpose");
-        Ok(())
-    }
-
-    fn latest(&self) -> Result<Option<Vec<u8>>> {
-        self.0.latest()
-    }
-}
 
 struct Job {
     folder: tempfile::TempDir,
@@ -70,9 +43,7 @@ impl Job {
             }
             Ok(())
         });
-        let (plan, store) = (topology.plan().unwrap(), self.store.clone());
-        let local = Assignment::local(&plan, 0, None);
-        Worker::start(plan, Assignment { checkpoints: Some(store), ..local }, drop).unwrap()
+        topology.start_with(self.store.clone()).unwrap()
     }
 
     /// The numbers that were published, in order.

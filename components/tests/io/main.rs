@@ -4,11 +4,14 @@
 extern crate squall_dataplane as squall;
 
 mod checkpoints;
+mod counts;
 mod following;
 mod formats;
 mod lines;
 mod sinks;
 mod tcp;
+#[path = "../../../tests/common/unsteady.rs"]
+mod unsteady;
 #[cfg(feature = "yaml")]
 mod yaml;
 mod zeromq;

@@ -89,6 +89,11 @@ pub trait Spout: Sized + Send + 'static {
     fn is_finite(&self) -> bool {
         false
     }
+
+    /// Whether a later run has an input of its own, as from a pipe, and so must not resume this one.
+    fn is_one_off(&self) -> bool {
+        false
+    }
 }
 
 /// When to call [`Spout::next`] again. A waiting spout costs no CPU.

@@ -99,7 +99,7 @@ impl<S: Spout> Covering<S> {
 
     pub fn save(&mut self, spout: &mut S, out: &mut SpoutOutput<S>, standing: Standing) {
         self.in_snapshot.append(&mut self.uncovered);
-        let is_one_off = !self.rewinds && spout.is_finite();
+        let is_one_off = spout.is_one_off() || !self.rewinds && spout.is_finite();
         self.participant.save(&mut out.output.outbox, standing, is_one_off, |it| spout.state(it));
     }
 }

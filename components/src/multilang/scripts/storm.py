@@ -7,8 +7,10 @@ standard error, and from there to the log.
 from __future__ import annotations
 
 import atexit
+import base64
 import json
 import os
+import pickle
 import sys
 import threading
 import time
@@ -152,6 +154,7 @@ _parent = _Parent()
 _encode = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
 # While a `BasicBolt` processes a tuple, the part of a message that anchors to it.
 _anchor = ""
+_component: _Component
 _is_spout = False
 _has_ended = False
 
@@ -324,9 +327,30 @@ def readTaskIds() -> list[int]:
 
 def readTuple() -> Tuple:
     message = readCommand()
+    while "command" in message:
+        _keep(message)
+        message = readCommand()
     return Tuple(
         message["id"], message["comp"], message["stream"], message["task"], message["tuple"]
     )
+
+
+def _keep(request: dict[str, Any]) -> None:
+    """Answers `save` or `restore`. Pickle, unlike JSON, gives back just what it was given."""
+    state = ""
+    if request["command"] == "save":
+        state = base64.b64encode(pickle.dumps(_component.save())).decode()
+    else:
+        saved, index, tasks = request["states"], request["index"], request["tasks"]
+        if len(saved) == tasks:
+            _component.restore(_unpickle(saved[index]))
+        else:
+            _component.restore(_component.divide(list(map(_unpickle, saved)), index, tasks))
+    sendMsgToParent({"command": "state", "state": state})
+
+
+def _unpickle(state: str) -> Any:
+    return pickle.loads(base64.b64decode(state))
 
 
 def initComponent(handles: list[str] | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -341,10 +365,28 @@ class _Component:
     def initialize(self, stormconf: dict[str, Any], context: dict[str, Any], /) -> None:
         """Called first. It may take as long as it needs."""
 
+    def save(self) -> Any:
+        """Returns what a checkpoint is to keep: anything that `pickle` takes."""
+
+    def restore(self, state: Any, /) -> None:
+        """Called after `initialize` with what `save` returned, if there is a checkpoint."""
+
+    def divide(self, states: list[Any], index: int, tasks: int, /) -> Any:
+        """When the number of tasks has changed, makes this one's state of all that were saved."""
+
+    def committed(self) -> None:
+        """What `save` returned last is durable, and no rollback will go behind it."""
+
     def _run(self, base: type, optional: list[str], serve: Callable[[], NoReturn]) -> NoReturn:
+        global _component
+        _component = self
+
         def is_overridden(name: str) -> bool:
             return getattr(getattr(self, name), "__func__", None) is not getattr(base, name)
 
+        # A script that was written for Storm may mean something else by one of these names.
+        if is_overridden("save") and is_overridden("restore"):
+            optional += ["save", "divide", "committed"]
         conf, context = initComponent(list(filter(is_overridden, optional)))
         try:
             self.initialize(conf, context)
@@ -380,6 +422,8 @@ class Bolt(_Component):
                 self.drain()
             elif tup.stream == "__finish":
                 self.finish()
+            elif tup.stream == "__committed":
+                self.committed()
             sync()
 
     def _execute(self, tup: Tuple) -> None:
@@ -428,6 +472,9 @@ class Spout(_Component):
         while True:
             message = readCommand()
             command = message["command"]
+            if command in ("save", "restore"):
+                _keep(message)
+                continue
             if command == "next":
                 self._produce(message["most"])
             elif command in ("ack", "fail"):

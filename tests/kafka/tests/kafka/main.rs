@@ -1,5 +1,6 @@
 //! The Kafka spout and sink against one real broker. Each test has topics and groups of its own.
 
+mod checkpoints;
 #[allow(dead_code)]
 #[path = "../../../common/mod.rs"]
 mod common;
@@ -7,5 +8,7 @@ mod faults;
 mod kit;
 mod reading;
 mod security;
+#[path = "../../../common/unsteady.rs"]
+mod unsteady;
 mod writing;
 mod yaml;

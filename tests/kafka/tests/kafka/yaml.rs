@@ -107,7 +107,11 @@ fn a_value_that_is_not_text_is_reported_or_goes_to_a_topic_of_dead_letters() {
 fn mistakes_are_found_before_anything_starts_and_show_no_secret() {
     let cases = [
         ("topic: a, settings: {sasl.pasword: hush}", "key: key", "sasl.pasword"),
-        ("topic: a", "settings: {transactional.id: hush}", "no transactions"),
+        (
+            "topic: a",
+            "at_least_once: true, settings: {transactional.id: hush}",
+            "leave out transactional.id",
+        ),
         ("topic: a", "key: kee", "did you mean"),
         ("topic: a, fields: [ofset]", "format: text", "did you mean"),
         ("topic: []", "format: text", "names no topic"),
