@@ -71,6 +71,8 @@ mod manual {
     struct Concepts;
     #[doc = include_str!("../docs/guarantees.md")]
     struct Guarantees;
+    #[doc = include_str!("../docs/state.md")]
+    struct State;
     #[doc = include_str!("../docs/running.md")]
     struct Running;
     #[doc = include_str!("../docs/multilang.md")]

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use squall_control::api::Supervisors;
 use squall_control::http::Cluster;
 use squall_control::nodes::Address;
-use squall_control::settings::Settings;
+use squall_control::settings::{STATE_STORE, Settings};
 use squall_control::{credentials, dev, supervisor};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -74,6 +74,8 @@ impl DevCluster {
             ("nimbus.seeds".into(), json!([HOST])),
             ("nimbus.port".into(), json!(nimbus_port)),
         ]);
+        fs::create_dir_all(self.directory.join("state"))?;
+        common.insert(STATE_STORE.into(), json!("state"));
         common.extend(overrides.iter().cloned());
         let (nimbus_file, settings) = self.write_settings("nimbus", &common)?;
         credentials::create_files(&settings)?;

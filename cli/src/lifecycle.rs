@@ -108,8 +108,13 @@ pub async fn switch(cluster: &Cluster, name: &str, operation: &str) -> Result<()
 }
 
 pub async fn kill(cluster: &Cluster, options: Draining) -> Result<()> {
+    let before = page(cluster, &options.name).await?;
     let id = options.begin(cluster, "kill", &()).await?;
     watch(cluster, &id, None, |_| false).await?;
+    if let Some(location) = before.and_then(|page| page.state_location) {
+        let location = printable(&location);
+        eprintln!("its state stays in {location}; `squall submit --resume={id}` goes on from it");
+    }
     print(format!("killed {id}\n"))
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use squall::{Properties, Registry};
-use squall_control::api::{Accepted, Submission};
+use squall::{Properties, Registry, keys};
+use squall_control::api::{Accepted, Keeping, Submission};
 use squall_control::http::Cluster;
 use squall_control::launch::{Description, Question};
 use squall_control::nodes::{Digest, FORMAT, Job, platform};
@@ -27,6 +27,12 @@ pub struct Options {
     /// Take over from the topology of the same name, which stays if this build cannot start
     #[arg(long)]
     replace: bool,
+    /// Start from the last checkpoint of a killed topology of this name [default ID: the latest]
+    #[arg(long, value_name = "ID", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    resume: Option<String>,
+    /// With --replace: start without the state of the topology that is replaced
+    #[arg(long, conflicts_with = "resume")]
+    fresh: bool,
     /// The topology's name [default: the one the job gives it]
     #[arg(long)]
     name: Option<String>,
@@ -120,6 +126,12 @@ pub async fn run(
         .settings
         .extend(options.workers.map(|workers| ("topology.workers".into(), workers.into())));
     let description = program.describe(&mut question).await?;
+    let start = description.settings.get(keys::STATE_START).and_then(|it| it.as_str());
+    let state = Keeping {
+        is_checkpointed: description.is_checkpointed,
+        fresh: options.fresh || matches!(start, Some("fresh" | "scratch")),
+        resume: options.resume.or((start == Some("resume")).then(String::new)),
+    };
 
     let job = Job {
         artifact: match &program.executable {
@@ -144,6 +156,7 @@ pub async fn run(
         shape: description.shape,
         job,
         replace: options.replace,
+        state,
     };
     let Accepted { topology_id: id, .. } = cluster.post("/topology", &submission).await?;
 

@@ -1,4 +1,4 @@
-//! A worker's link to ZooKeeper: orders come in, beats, errors and positions go out.
+//! A worker's link to ZooKeeper: orders come in, beats, errors, positions and commits go out.
 //!
 //! It runs on a thread of its own and never makes the worker wait. While ZooKeeper is away there
 //! are no orders, and the worker carries on as it was.
@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use squall_dataplane::PositionStore;
+use squall_dataplane::{CheckpointStore, PositionStore};
 use tokio::sync::{mpsc, watch};
 use zookeeper_client::CreateMode;
 
+use crate::checkpoints::{ClusterStore, Registrar, Request};
 use crate::launch::Launch;
 use crate::nodes::{Assignment, Beat, ErrorReport, Status, unix_now};
 use crate::positions::Positions;
@@ -34,6 +35,8 @@ pub enum Order {
         active: bool,
         /// The topology's revision that says so.
         revision: u64,
+        /// See [`Topology::is_standing_by`](crate::nodes::Topology::is_standing_by).
+        is_standing_by: bool,
         /// Where the peers are.
         assignment: Assignment,
     },
@@ -46,6 +49,7 @@ pub struct Agent {
     launch: Arc<Launch>,
     started_at: u64,
     positions: Arc<Positions>,
+    commits: mpsc::UnboundedSender<Request>,
     beats: watch::Sender<Beat>,
     errors: mpsc::Sender<(String, ErrorReport)>,
     /// When each component's current interval began, and its errors since.
@@ -58,7 +62,10 @@ impl Agent {
         let (beats, mut beats_out) = watch::channel(Beat::default());
         let (errors, mut errors_out) = mpsc::channel(ERROR_BACKLOG);
         let positions = Arc::new(Positions::new(&launch.duty.topology.name));
+        let (commits, requests) = mpsc::unbounded_channel();
+        let mut registrar = Registrar::new(requests);
         let agent = Self {
+            commits,
             positions: positions.clone(),
             launch: launch.clone(),
             started_at: unix_now(),
@@ -72,6 +79,7 @@ impl Agent {
                 tokio::select! {
                     biased;
                     reason = follow(&store, &launch, &positions, &obey) => reason,
+                    never = registrar.serve(&store, &launch) => match never {},
                     never = report(&store, &launch, &positions, &mut beats_out, &mut errors_out) => match never {},
                 }
             };
@@ -84,6 +92,12 @@ impl Agent {
     /// Where the worker's sources save how far they have come.
     pub fn positions(&self) -> Arc<dyn PositionStore> {
         self.positions.clone()
+    }
+
+    /// Where the worker's checkpoints go, if it takes any.
+    pub fn checkpoints(&self) -> Result<Option<Arc<dyn CheckpointStore>>> {
+        let Some(location) = &self.launch.duty.topology.checkpoints else { return Ok(None) };
+        Ok(Some(Arc::new(ClusterStore::open(self.launch.clone(), location, self.commits.clone())?)))
     }
 
     /// Publishes a beat, filling in who wrote it and when. One that is still unsent is dropped.
@@ -134,9 +148,7 @@ async fn follow(
         if let (Some(topology), Some(assignment)) =
             (view.topologies.get(id), view.assignments.get(id))
         {
-            let placed =
-                assignment.workers.get(launch.index).map(|placement| placement.incarnation);
-            if placed != Some(launch.placement().incarnation) {
+            if !launch.is_in(assignment) {
                 return Ok("this worker has been replaced");
             }
             let active = topology.status == Status::Active;
@@ -146,6 +158,7 @@ async fn follow(
             obey(Order::Run {
                 active,
                 revision: topology.revision,
+                is_standing_by: topology.is_standing_by,
                 assignment: assignment.clone(),
             });
         } else if !view.is_obscure(id) {

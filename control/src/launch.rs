@@ -66,6 +66,9 @@ pub struct Description {
     pub fingerprint: String,
     /// How long a tuple may take.
     pub message_timeout_secs: u64,
+    /// Whether it takes checkpoints.
+    #[serde(default)]
+    pub is_checkpointed: bool,
 }
 
 impl Handover for Description {
@@ -108,6 +111,12 @@ impl Launch {
     /// The worker's own place.
     pub fn placement(&self) -> &Placement {
         &self.duty.assignment.workers[self.index]
+    }
+
+    /// Whether a later assignment still has this worker, and not its replacement.
+    pub fn is_in(&self, assignment: &Assignment) -> bool {
+        let placed = assignment.workers.get(self.index);
+        placed.is_some_and(|it| it.incarnation == self.placement().incarnation)
     }
 }
 

@@ -15,6 +15,7 @@
 //! figures of that, and `web` serves them: for nimbus and for a local run alike.
 
 pub mod agent;
+mod checkpoints;
 pub mod inquiry;
 pub mod launch;
 pub mod logging;

@@ -7,8 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_norway::{Mapping, Value};
+use squall_store::Location;
 
 use crate::nodes::{Address, Ensemble};
+
+/// The key of [`Settings::state_store`].
+pub const STATE_STORE: &str = "squall.state.store";
 
 /// Everything that the daemons and the command line can be told. `docs/cluster-settings.md`
 /// explains each key.
@@ -23,6 +27,8 @@ pub struct Settings {
     pub credentials_dir: PathBuf,
     /// Where daemons keep their files.
     pub local_dir: PathBuf,
+    /// Where topologies keep their checkpoints, unless they name a place.
+    pub state_store: Option<Location>,
     /// The name by which other hosts reach this one.
     pub hostname: String,
     /// Where to look for nimbus.
@@ -103,6 +109,7 @@ impl Settings {
                 .path("squall.credentials.dir", folder)?
                 .unwrap_or(folder.join("credentials")),
             local_dir: file.path("storm.local.dir", folder)?.unwrap_or(folder.join("squall-local")),
+            state_store: file.location(STATE_STORE, folder)?,
             hostname: file.get("storm.local.hostname")?.unwrap_or_else(system_hostname),
             nimbus_seeds: file.addresses("nimbus.seeds", nimbus_port)?,
             nimbus_port,
@@ -237,6 +244,14 @@ impl Reader {
             "{key}: only a shell knows what ~ means; write the path out"
         );
         Ok(Some(folder.join(path)))
+    }
+
+    fn location(&mut self, key: &'static str, folder: &Path) -> Result<Option<Location>> {
+        let Some(text) = self.get::<String>(key)? else { return Ok(None) };
+        Ok(Some(match text.parse().context(key)? {
+            Location::Folder(path) => Location::Folder(folder.join(path)),
+            remote => remote,
+        }))
     }
 
     fn count(&mut self, key: &'static str, default: u32) -> Result<u64> {

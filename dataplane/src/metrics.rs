@@ -110,6 +110,8 @@ counters! {
     rollbacks: u64, +=;
     /// Tuples emitted or executed that no committed checkpoint covers yet.
     uncommitted: u64, +=;
+    /// The last checkpoint whose commit it has acted on. A sum has its last task's.
+    checkpoint: u64, =;
     /// A spout's records that are not yet acked, those waiting for a replay included.
     pending: u64, +=;
     /// Records in a spout's source beyond its saved position, if it reports them.

@@ -93,6 +93,7 @@ fn describe(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>)
             .map(|(key, value)| (key.into(), value.clone()))
             .collect(),
         fingerprint: description.fingerprint,
+        is_checkpointed: description.is_checkpointed,
         message_timeout_secs: plan
             .message_timeout()
             .unwrap_or(plan.drain_timeout())

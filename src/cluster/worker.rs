@@ -60,7 +60,14 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
         launch.placement().tasks.len(),
         assignment.cores
     );
+    if topology.is_standing_by {
+        match stand_by(&launch, &agent, &heartbeat, &heard)? {
+            Heard::Order(order @ Order::Run { .. }) => drop(sender.send(Heard::Order(order))),
+            _ => return Ok(()),
+        }
+    }
     let mut life = Life {
+        covered_by: None,
         stuck_after: plan.message_timeout(),
         paused: (!assignment.active).then(|| (topology.revision, Instant::now())),
         worker: Worker::start(plan, assignment, move |event| {
@@ -85,6 +92,24 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
         }
     }
     life.worker.close().map(drop)
+}
+
+/// Waits until the state is this topology's, or the worker has to go, and returns what said so.
+fn stand_by(
+    launch: &Launch,
+    agent: &Agent,
+    heartbeat: &Heartbeat,
+    heard: &Receiver<Heard>,
+) -> Result<Heard> {
+    info!("waiting for the state of another build");
+    loop {
+        agent.beat(Beat { standing_by: true, ..Beat::default() });
+        heartbeat.pulse()?;
+        match heard.recv_timeout(launch.beat_interval) {
+            Ok(Heard::Order(Order::Run { is_standing_by: true, .. })) | Err(_) => {}
+            Ok(heard) => return Ok(heard),
+        }
+    }
 }
 
 /// The submitted topology, with the task counts of the assignment.
@@ -133,7 +158,7 @@ fn assignment(launch: &Launch, plan: &Plan, sockets: &File, agent: &Agent) -> Re
         active: launch.duty.topology.status == Status::Active,
         network: (workers.len() > 1).then(network),
         positions: Some(agent.positions()),
-        checkpoints: None,
+        checkpoints: agent.checkpoints()?,
     })
 }
 
@@ -153,6 +178,8 @@ struct Life {
     stuck_after: Option<Duration>,
     /// The revision of the topology that keeps spouts paused, and since when it has.
     paused: Option<(u64, Instant)>,
+    /// The lowest checkpoint at which it was seen to have drained. A rollback lowers the numbers.
+    covered_by: Option<u64>,
     ready: bool,
     finished: bool,
     stuck: bool,
@@ -162,16 +189,22 @@ impl Life {
     /// Beats and obeys until it has to leave, and returns why.
     fn live(&mut self, heard: &Receiver<Heard>) -> Result<End> {
         let mut next_beat = Instant::now();
-        let mut reported = (false, None);
+        let mut reported = (false, None, None);
         loop {
             let metrics = self.worker.metrics();
-            let state = (self.ready, self.drained(&metrics));
-            // Commands wait for these two changes, so they do not wait for the next beat.
+            let drained = self.drained(&metrics);
+            let checkpoint =
+                metrics.tasks.iter().map(|it| it.counters.checkpoint).min().unwrap_or(0);
+            self.covered_by = drained.map(|_| self.covered_by.unwrap_or(u64::MAX).min(checkpoint));
+            let state = (self.ready, drained, drained.and(Some(checkpoint)));
+            // Commands wait for these changes, so they do not wait for the next beat.
             if state != reported || Instant::now() >= next_beat {
                 (reported, next_beat) = (state, Instant::now() + self.launch.beat_interval);
                 self.agent.beat(Beat {
                     ready: state.0,
-                    drained: state.1,
+                    drained,
+                    checkpoint,
+                    covered_by: self.covered_by.unwrap_or(0),
                     stats: stats(&metrics),
                     ..Beat::default()
                 });
@@ -179,7 +212,8 @@ impl Life {
                     self.heartbeat.pulse()?;
                 }
             }
-            let draining = self.paused.filter(|_| state.1.is_none());
+            let draining =
+                self.paused.filter(|_| drained.is_none() || metrics.total().is_checkpointed);
             let next_look =
                 draining.map_or(Duration::MAX, |(_, since)| FIRST_LOOK.max(since.elapsed() / 4));
             let first = heard
@@ -194,7 +228,7 @@ impl Life {
 
     fn hear(&mut self, heard: Heard) -> Result<Option<End>> {
         match heard {
-            Heard::Order(Order::Run { active, revision, assignment }) => {
+            Heard::Order(Order::Run { active, revision, assignment, .. }) => {
                 self.worker.set_peers(peers(&self.launch, &assignment));
                 self.paused = (!active).then(|| (revision, Instant::now()));
                 if active { self.worker.activate() } else { self.worker.deactivate() }
@@ -208,6 +242,7 @@ impl Life {
             Heard::Event(Event::Error { component, error, .. }) => {
                 self.agent.record(&component, &error)
             }
+            Heard::Event(Event::RollingBack) => self.finished = false,
             Heard::Event(Event::Ready) => self.ready = true,
             Heard::Event(Event::Finished) => {
                 info!("the input has ended; this worker stays until the topology is killed");
@@ -221,7 +256,7 @@ impl Life {
     fn drained(&self, metrics: &Metrics) -> Option<u64> {
         let total = metrics.total();
         self.paused
-            .filter(|_| self.finished || (!total.active && total.pending == 0))
+            .filter(|_| self.finished || (!total.active && total.pending + total.uncommitted == 0))
             .map(|(revision, _)| revision)
     }
 

@@ -67,26 +67,33 @@ impl Bucket {
         Ok(listed.objects.iter().filter_map(|it| it.location.filename().map(Into::into)).collect())
     }
 
-    /// Deletes the objects whose names are picked, and what a crash left half-written of such.
-    pub fn delete(&self, is_picked: impl Fn(&str) -> bool) -> Result<()> {
-        if let Location::Folder(folder) = &self.location {
+    /// The objects whose names are picked, and what a crash left half-written of such.
+    pub fn pick(&self, is_picked: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let mut names = match &self.location {
             // The client hides its drafts, which are named `NAME#1`.
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                if entry
-                    .file_name()
-                    .to_str()
-                    .and_then(|it| it.split('#').next())
-                    .is_some_and(&is_picked)
-                {
-                    fs::remove_file(entry.path())?;
-                }
-            }
-            return Ok(());
+            Location::Folder(folder) => fs::read_dir(folder)
+                .and_then(|all| {
+                    all.map(|it| Ok(it?.file_name().to_string_lossy().into())).collect()
+                })
+                .with_context(|| format!("cannot list {}", self.location))?,
+            Location::S3 { .. } => self.list()?,
+        };
+        names.retain(|name| name.split('#').next().is_some_and(&is_picked));
+        Ok(names)
+    }
+
+    /// Deletes what was picked.
+    pub fn remove(&self, names: Vec<String>) -> Result<()> {
+        if let Location::Folder(folder) = &self.location {
+            return Ok(names.iter().try_for_each(|name| fs::remove_file(folder.join(name)))?);
         }
-        let names = self.list()?.into_iter().filter(|name| is_picked(name));
-        let paths = stream::iter(Vec::from_iter(names.map(|name| Ok(self.path(&name)))));
+        let paths = stream::iter(Vec::from_iter(names.iter().map(|name| Ok(self.path(name)))));
         self.wait(self.client.delete_stream(paths.boxed()).try_for_each(async |_| Ok(())))
+    }
+
+    /// Picks and removes.
+    pub fn delete(&self, is_picked: impl Fn(&str) -> bool) -> Result<()> {
+        self.remove(self.pick(is_picked)?)
     }
 
     /// Removes a folder in which nothing is left.

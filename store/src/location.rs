@@ -38,6 +38,16 @@ impl Location {
                 let client = LocalFileSystem::new_with_prefix(folder)?.with_fsync(true);
                 Ok((Arc::new(client), Path::default()))
             }
+            #[cfg(feature = "s3")]
+            Self::S3 { bucket, prefix } => {
+                // Whichever the program has installed will do.
+                #[expect(deprecated, reason = "the alternative slows every job's first build")]
+                let _ = rustls::crypto::ring::default_provider().install_default();
+                let client =
+                    object_store::aws::AmazonS3Builder::from_env().with_bucket_name(bucket);
+                Ok((Arc::new(client.build()?), prefix.clone()))
+            }
+            #[cfg(not(feature = "s3"))]
             Self::S3 { .. } => bail!("this job was built without Squall's feature `s3`"),
         }
     }
@@ -47,6 +57,7 @@ impl FromStr for Location {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        ensure!(!text.starts_with('~'), "only a shell knows what ~ means; write {text} out");
         let (scheme, rest) = text.split_once("://").unwrap_or(("file", text));
         match &scheme.to_lowercase()[..] {
             "file" if !rest.is_empty() => Ok(Self::Folder(rest.into())),

@@ -25,6 +25,19 @@ pub struct Submission {
     pub job: Job,
     #[serde(default)]
     pub replace: bool,
+    #[serde(default)]
+    pub state: Keeping,
+}
+
+/// Which state a submitted topology starts from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Keeping {
+    pub is_checkpointed: bool,
+    /// Not from that of the topology which it replaces.
+    pub fresh: bool,
+    /// From that of the killed topology with this id; if it is empty, of the last with its name.
+    pub resume: Option<String>,
 }
 
 /// `POST /topology/{id}/rebalance`

@@ -53,6 +53,8 @@ pub struct TopologyPage {
     pub edges: Vec<Edge>,
     pub failures: Failures,
     pub checkpoint: Option<Checkpoints>,
+    /// On a cluster, where its checkpoints are.
+    pub state_location: Option<String>,
     /// What the last rebalance lacked, if it changed nothing for that reason.
     pub rebalance_shortage: Option<String>,
 }

@@ -45,7 +45,7 @@ fn named<'a>(view: &'a View, name: &str) -> impl Iterator<Item = (&'a String, &'
 
 /// The first revision of a submitted topology.
 pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topology, Refusal> {
-    let Submission { version, name, shape, job, replace } = submission;
+    let Submission { version, name, shape, job, replace, state } = submission;
     require(version == FORMAT, || {
         format!("the job speaks format version {version}, and this cluster needs version {FORMAT}")
     })?;
@@ -85,6 +85,8 @@ pub fn admit(view: &View, submission: Submission, unix_now: u64) -> Result<Topol
         launched_at: unix_now,
         revision: 1,
         rebalance_shortage: None,
+        checkpoints: None,
+        is_standing_by: state.is_checkpointed && replaces.is_some(),
         status: Status::Starting { replaces },
         shape,
         job,
@@ -169,6 +171,9 @@ pub fn rebalance(
 fn with_settings(job: &Job, changes: BTreeMap<String, Value>) -> Result<Job, Refusal> {
     require(!changes.contains_key(keys::WORKERS), || {
         format!("change {} with `rebalance -n`", keys::WORKERS)
+    })?;
+    require(!changes.contains_key(keys::STATE_STORE), || {
+        format!("{} cannot change while a topology runs", keys::STATE_STORE)
     })?;
     let drain_limit = |job: &Job| {
         let mut settings = Settings::default();

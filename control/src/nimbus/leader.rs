@@ -10,7 +10,12 @@ use zookeeper_client::{Acls, CreateMode, MultiWriteError, MultiWriter};
 use super::reconcile::{Decision, Reconciler, Write};
 use crate::nodes::{Login, Topology, WorkerCredentials, encode, unix_now};
 use crate::stopwatch::Stopwatch;
-use crate::store::{ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, POSITIONS, STORMS, Store, View, acl};
+use crate::store::{
+    ASSIGNMENTS, BEATS, CHECKPOINTS, CREDENTIALS, ERRORS, POSITIONS, STORMS, Store, View, acl,
+};
+
+/// Their nodes outlive a topology, so that one of the same name can go on from them.
+const BY_NAME: [&str; 2] = [POSITIONS, CHECKPOINTS];
 
 /// One connection of a nimbus, and what it has read on it.
 pub struct Session {
@@ -61,7 +66,7 @@ impl Session {
         }
         let decisions = self.reconciler.step(&self.view, self.stopwatch.look(), unix_now());
         if std::mem::take(&mut self.untidy)
-            && let Err(error) = tidy(&store).await.and(self.tidy_positions(&store).await)
+            && let Err(error) = tidy(&store).await.and(self.tidy_named(&store).await)
         {
             // A worker on its way out can still add a node.
             warn!("{error:#}; trying again");
@@ -129,7 +134,9 @@ impl Session {
         credentials: &WorkerCredentials,
     ) -> Result<()> {
         let store = self.store()?;
-        self.open_positions(&store, &topology.name, Some(&credentials.login)).await?;
+        for directory in BY_NAME {
+            self.open_named(&store, directory, &topology.name, Some(&credentials.login)).await?;
+        }
         let mut transaction = self.fenced(&store)?;
         let nodes = [
             (CREDENTIALS, encode(credentials)),
@@ -147,15 +154,21 @@ impl Session {
             .await
     }
 
-    /// Lets the workers of the topologies with this name at its positions, and no others.
-    async fn open_positions(&self, store: &Store, name: &str, also: Option<&Login>) -> Result<()> {
+    /// Lets the workers of the topologies with this name at its node in `directory`, and no others.
+    async fn open_named(
+        &self,
+        store: &Store,
+        directory: &str,
+        name: &str,
+        also: Option<&Login>,
+    ) -> Result<()> {
         // An id is the name and two numbers.
         let is_named = |id: &str| id.rsplitn(3, '-').nth(2) == Some(name);
         let named = self.view.credentials.iter().filter(|(id, _)| is_named(id));
         let workers: Vec<_> =
             named.map(|(_, credentials)| &credentials.login).chain(also).collect();
-        let path = format!("{POSITIONS}/{name}");
-        let acl = acl::of(POSITIONS, &self.supervisor, workers.iter().copied());
+        let path = format!("{directory}/{name}");
+        let acl = acl::of(directory, &self.supervisor, workers.iter().copied());
         match store.client.check_stat(&path).await? {
             Some(stat) if stat.data_length == 0 && workers.is_empty() => {
                 store.delete(&path).await?
@@ -169,10 +182,11 @@ impl Session {
         Ok(())
     }
 
-    /// Positions outlive their topology, so that one of the same name can go on from them.
-    async fn tidy_positions(&self, store: &Store) -> Result<()> {
-        for name in store.children(POSITIONS).await? {
-            self.open_positions(store, &name, None).await?;
+    async fn tidy_named(&self, store: &Store) -> Result<()> {
+        for directory in BY_NAME {
+            for name in store.children(directory).await? {
+                self.open_named(store, directory, &name, None).await?;
+            }
         }
         Ok(())
     }

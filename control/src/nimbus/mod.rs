@@ -5,6 +5,7 @@
 
 pub(crate) mod commands;
 mod homes;
+mod inheritance;
 mod leader;
 mod pages;
 pub(crate) mod reconcile;

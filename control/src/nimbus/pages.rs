@@ -101,6 +101,7 @@ pub fn standing(session: &Session, id: &str, topology: &Topology) -> Standing {
                 session.reconciler.waiting_for(id).map(|shortage| format!("waiting for {shortage}"))
             }
         },
+        state_location: topology.checkpoints.clone(),
         rebalance_shortage: topology.rebalance_shortage.clone(),
         message_timeout_secs: topology.job.message_timeout_secs,
         settings: topology.job.settings.clone(),

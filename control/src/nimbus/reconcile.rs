@@ -9,6 +9,9 @@
 //! | killed | it has drained | removed |
 //! | failed | its submitter has had time to read why | removed |
 //!
+//! A successor with state *stands by* until its predecessor has drained. Then the two change
+//! places, it restores the last checkpoint, and only once that has worked is the predecessor removed.
+//!
 //! A reconciler lives for one connection to ZooKeeper, and every grace period starts when it first
 //! leads. Only the silence of a whole host counts from before, as far as it was watched: that host
 //! may have taken the last leader with it.
@@ -17,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::scheduler::Room;
-use crate::nodes::{Assignment, Placement, Status, Topology};
+use crate::nodes::{Assignment, Beat, Placement, Status, Topology};
 use crate::settings::Patience;
 use crate::store::View;
 
@@ -51,6 +54,10 @@ impl Decision {
 
 pub fn set_status(id: &str, topology: &Topology, status: Status) -> Write {
     Write::Topology(id.into(), topology.with_status(status))
+}
+
+fn stand_by(id: &str, topology: &Topology, status: Status, is_standing_by: bool) -> Write {
+    Write::Topology(id.into(), Topology { is_standing_by, ..topology.with_status(status) })
 }
 
 /// A value, and since when it has been the same.
@@ -200,7 +207,7 @@ impl Step<'_> {
             }
             Status::Retiring { was_active } => {
                 let abandoned = view.topologies.values().all(|other| other.replaces() != Some(id));
-                let resume = || vec![set_status(id, topology, Status::running(*was_active))];
+                let resume = || vec![stand_by(id, topology, Status::running(*was_active), false)];
                 abandoned
                     .then(|| Decision::new(id, "carries on, since its successor is gone", resume()))
             }
@@ -251,9 +258,8 @@ impl Step<'_> {
     ) -> Option<Decision> {
         let view = self.view;
         view.assignments.get(id)?;
-        if let Some(late) =
-            self.workers(id).find(|worker| !view.beat(id, worker).is_some_and(|beat| beat.ready))
-        {
+        let is_ready = |beat: &Beat| beat.ready || beat.standing_by && topology.is_standing_by;
+        if let Some(late) = self.workers(id).find(|it| !view.beat(id, it).is_some_and(is_ready)) {
             let timeout = self.patience.launch_timeout;
             return (ages[id] >= timeout).then(|| {
                 self.fail(id, topology, late, &format!("was not ready after {timeout:?}"))
@@ -267,12 +273,27 @@ impl Step<'_> {
             return Some(Decision::new(
                 id,
                 "started",
-                vec![set_status(id, topology, Status::Active)],
+                vec![stand_by(id, topology, Status::Active, false)],
             ));
         };
         if let Status::Retiring { was_active } = old.status {
-            let how =
-                self.drained(old_id, old, ages[old_id.as_str()], old.job.message_timeout_secs)?;
+            let how = match old.is_standing_by {
+                true => "with its state",
+                false => {
+                    self.drained(old_id, old, ages[old_id.as_str()], old.job.message_timeout_secs)?
+                }
+            };
+            if topology.is_standing_by {
+                let handover = vec![
+                    stand_by(old_id, old, old.status.clone(), true),
+                    stand_by(id, topology, topology.status.clone(), false),
+                ];
+                return Some(Decision::new(
+                    id,
+                    format!("takes the state of {old_id} {how}"),
+                    handover,
+                ));
+            }
             let switch = vec![
                 Write::Remove(old_id.clone()),
                 set_status(id, topology, Status::running(was_active)),
@@ -321,7 +342,9 @@ impl Step<'_> {
                 .supervised(id, worker)
                 .is_some_and(|supervised| supervised.trouble.is_some()),
         };
-        if self.workers(id).all(idle) {
+        // One that looks idle may still have to publish what another's last tuples caused.
+        let last = self.view.beats_of(id).map(|beat| beat.covered_by).max().unwrap_or(0);
+        if self.workers(id).all(idle) && self.view.checkpoint(id) >= last {
             Some("with nothing pending")
         } else {
             (age.as_secs() >= wait_secs).then_some("at the end of the wait, before it had drained")

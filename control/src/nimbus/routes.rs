@@ -9,11 +9,12 @@ use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 
-use super::{Nimbus, commands};
+use super::{Nimbus, commands, inheritance};
 use crate::api::{Accepted, Submission};
 use crate::credentials::read_token;
 use crate::http::{PREFIX, Refusal, require_token};
-use crate::nodes::{Digest, unix_now};
+use crate::nodes::{Commits, Digest, unix_now};
+use crate::store::CHECKPOINTS;
 use crate::web::{self, Tokens};
 use crate::{artifacts, resources};
 
@@ -61,8 +62,14 @@ async fn submit(
             .map_err(|error| Refusal::invalid(format!("{error:#}")))?;
     }
     let mut session = nimbus.leading().await?;
-    let topology = commands::admit(&session.view, submission, unix_now())?;
+    let state = submission.state.clone();
+    let mut topology = commands::admit(&session.view, submission, unix_now())?;
     let id = session.new_id(&topology).await?;
+    let commits = session.store()?.read(&format!("{CHECKPOINTS}/{}", topology.name)).await?;
+    let (commits, usual) =
+        (Commits::of(&commits.unwrap_or_default())?, &nimbus.settings.state_store);
+    topology.checkpoints =
+        inheritance::locate(&session.view, (&id, &topology), &state, &commits, usual.as_ref())?;
     session
         .create(&id, &topology, &nimbus.credentials.for_workers(&id, nimbus.settings.links_tls)?)
         .await?;

@@ -4,6 +4,7 @@
 //! it has a default, and anything else raises [`FORMAT`].
 
 mod access;
+mod checkpoints;
 mod hosts;
 mod reports;
 mod topology;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::access::*;
+pub use self::checkpoints::*;
 pub use self::hosts::*;
 pub use self::reports::*;
 pub use self::topology::*;

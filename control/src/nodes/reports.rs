@@ -25,6 +25,15 @@ pub struct Beat {
     pub ready: bool,
     /// The topology's revision under which its spouts are paused with nothing pending.
     pub drained: Option<u64>,
+    /// Whether it waits for the state of a predecessor, and has no tasks yet.
+    #[serde(default)]
+    pub standing_by: bool,
+    /// The last checkpoint whose commit all its tasks have acted on.
+    #[serde(default)]
+    pub checkpoint: u64,
+    /// Once it has drained, a checkpoint that covers all that it did.
+    #[serde(default)]
+    pub covered_by: u64,
     /// Its tasks' statistics, by component.
     pub stats: BTreeMap<String, Vec<TaskStats>>,
 }

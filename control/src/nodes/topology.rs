@@ -20,6 +20,13 @@ pub struct Topology {
     /// What a rebalance lacked, if this revision is what came of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rebalance_shortage: Option<String>,
+    /// The folder or URL of its checkpoints, if it takes any. A successor has the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<String>,
+    /// In a replacement, whether the state is the other topology's: then workers neither restore
+    /// nor commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_standing_by: bool,
     /// How large it is.
     #[serde(flatten)]
     pub shape: Shape,

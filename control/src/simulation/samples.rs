@@ -38,7 +38,14 @@ pub fn shape(workers: usize, tasks: usize) -> Shape {
 }
 
 pub fn submission(name: &str, workers: usize, replace: bool) -> Submission {
-    Submission { version: FORMAT, name: name.into(), shape: shape(workers, 8), job: job(), replace }
+    Submission {
+        version: FORMAT,
+        name: name.into(),
+        shape: shape(workers, 8),
+        job: job(),
+        replace,
+        state: Default::default(),
+    }
 }
 
 pub fn supervisor(host: usize, cores: usize) -> Supervisor {

@@ -2,7 +2,7 @@
 //!
 //! Nimbus owns everything. Supervisors read what they must run and write only their own
 //! registrations. A worker reads its topology's two nodes and writes only that topology's beats,
-//! errors and positions.
+//! errors, positions and checkpoints.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -14,15 +14,26 @@ use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Error, Permission};
 
 use super::{
-    ASSIGNMENTS, BEATS, CREDENTIALS, ERRORS, NIMBUSES, POSITIONS, STORMS, SUPERVISORS, Store,
+    ASSIGNMENTS, BEATS, CHECKPOINTS, CREDENTIALS, ERRORS, NIMBUSES, POSITIONS, STORMS, SUPERVISORS,
+    Store,
 };
 use crate::nodes::{Ensemble, Login};
 
 pub const NIMBUS_USER: &str = "nimbus";
 pub const SUPERVISOR_USER: &str = "supervisor";
 
-const TREE: [&str; 9] =
-    ["/", STORMS, ASSIGNMENTS, CREDENTIALS, NIMBUSES, SUPERVISORS, BEATS, ERRORS, POSITIONS];
+const TREE: [&str; 10] = [
+    "/",
+    STORMS,
+    ASSIGNMENTS,
+    CREDENTIALS,
+    NIMBUSES,
+    SUPERVISORS,
+    BEATS,
+    ERRORS,
+    POSITIONS,
+    CHECKPOINTS,
+];
 
 /// A user's id in ZooKeeper's `digest` scheme.
 pub fn id(user: &str, password: &str) -> String {
@@ -46,7 +57,7 @@ pub fn of<'a>(
     let for_worker = match directory {
         STORMS | ASSIGNMENTS => Some(Permission::READ),
         BEATS | ERRORS => Some(add_and_remove),
-        POSITIONS => Some(Permission::READ | Permission::WRITE),
+        POSITIONS | CHECKPOINTS => Some(Permission::READ | Permission::WRITE),
         _ => None,
     };
     let nimbus = Acl::new(Permission::ALL, AuthId::new("digest", &supervisor.owner));

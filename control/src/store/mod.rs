@@ -35,6 +35,8 @@ pub const BEATS: &str = "/workerbeats";
 pub const ERRORS: &str = "/errors";
 /// The directory of each topology name's saved positions.
 pub const POSITIONS: &str = "/positions";
+/// The directory of each topology name's [`Commits`](crate::nodes::Commits).
+pub const CHECKPOINTS: &str = "/checkpoints";
 /// The directory of [`Nimbus`](crate::nodes::Nimbus) nodes.
 pub const NIMBUSES: &str = "/nimbuses";
 /// The directory of [`WorkerCredentials`](crate::nodes::WorkerCredentials) nodes.

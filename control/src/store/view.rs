@@ -50,6 +50,17 @@ impl View {
         (beat.incarnation == placement.incarnation).then_some(beat)
     }
 
+    /// The beats of a topology's workers, as far as they have any.
+    pub fn beats_of<'a>(&'a self, topology: &'a str) -> impl Iterator<Item = &'a Beat> {
+        let workers = self.assignments.get(topology).into_iter().flat_map(|it| &it.workers);
+        workers.filter_map(move |worker| self.beat(topology, worker))
+    }
+
+    /// The last checkpoint whose commit every running worker of a topology has acted on.
+    pub fn checkpoint(&self, topology: &str) -> u64 {
+        self.beats_of(topology).filter(|it| it.ready).map(|it| it.checkpoint).min().unwrap_or(0)
+    }
+
     /// What its supervisor says of a worker.
     pub fn supervised(&self, topology: &str, placement: &Placement) -> Option<&Supervised> {
         let id = placement.id(topology);

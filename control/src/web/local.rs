@@ -162,6 +162,7 @@ impl Run {
             workers_wanted: self.workers.len(),
             copies: 1,
             scheduler_info: None,
+            state_location: None,
             rebalance_shortage: None,
             message_timeout_secs: self.plan.message_timeout().unwrap_or_default().as_secs(),
             settings: description

@@ -99,6 +99,7 @@ pub(crate) struct Standing {
     pub workers_wanted: usize,
     pub copies: usize,
     pub scheduler_info: Option<String>,
+    pub state_location: Option<String>,
     pub rebalance_shortage: Option<String>,
     pub message_timeout_secs: u64,
     pub settings: BTreeMap<String, Value>,

@@ -152,6 +152,7 @@ pub fn topology(
         edges: edges.collect(),
         failures: failures(watch.tasks(), window),
         checkpoint: checkpoints(watch),
+        state_location: topology.state_location,
         components: topology.components,
         workers: topology.workers,
         rebalance_shortage: topology.rebalance_shortage,

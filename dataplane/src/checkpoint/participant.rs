@@ -117,6 +117,9 @@ impl Participant {
 
     pub fn publish(&self, counters: &mut Counters) {
         counters.uncommitted = if self.is_over() { 0 } else { work(counters) - self.covered_work };
+        if !self.has_news && !self.task.shared().is_doomed() {
+            counters.checkpoint = self.committed;
+        }
     }
 
     pub fn checkpoints(&self) -> &Checkpoints {

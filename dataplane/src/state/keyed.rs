@@ -1,20 +1,18 @@
-//! A map whose snapshot takes no time: its shards are frozen and handed to the scribe, and each is
-//! copied only if it is written to before the scribe is through with it.
+//! A map whose snapshot takes no time: its shards are frozen and handed to the scribe.
 
-use std::hash::BuildHasher;
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::ensure;
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::entries;
+use super::shard::{Bytes, Shard, add};
 use crate::checkpoint::Contents;
-use crate::tuple::{KeyBuffer, ShortKey};
+use crate::tuple::KeyBuffer;
 use crate::{Emit, KeyWriter, Tuple, lock};
 
-/// Bounds the work of one copy, and of one table's growth.
+/// Bounds the work of one merge, and of one table's growth.
 const SHARDS: usize = 64;
 
 /// A map that is kept in checkpoints, and is read and written with borrowed keys.
@@ -26,26 +24,10 @@ pub struct KeyedState<K, V> {
     buffer: Mutex<KeyBuffer<K>>,
 }
 
-type Table<V> = HashTable<(Bytes<Box<[u8]>>, V)>;
-
-#[derive(Clone)]
-struct Shard<V> {
-    /// Empty while it is frozen.
-    live: Table<V>,
-    frozen: Option<Arc<Table<V>>>,
-}
-
-/// A key's bytes.
-#[derive(Clone, Copy)]
-enum Bytes<L> {
-    Short(ShortKey),
-    Long(L),
-}
-
 impl<K: Tuple, V: Clone> KeyedState<K, V> {
     /// An empty map.
     pub fn new() -> Self {
-        let shard = |_| Shard { live: Table::new(), frozen: None };
+        let shard = |_| Shard::new();
         let (shards, hasher) = (Box::new(std::array::from_fn(shard)), RandomState::default());
         Self { shards, hasher, buffer: Mutex::default() }
     }
@@ -64,7 +46,10 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
     pub fn get_or_insert_with(&mut self, key: impl Emit<K>, make: impl FnOnce() -> V) -> &mut V {
         let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
-        match self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)) {
+        match self.shards[shard(hash)]
+            .write(key, hash, &self.hasher)
+            .find_entry(hash, |it| it.0.is(key))
+        {
             Ok(found) => &mut found.into_mut().1,
             Err(absent) => add(absent.into_table(), &self.hasher, key, make()),
         }
@@ -76,14 +61,17 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
         let bare = K::bare(key.as_view());
         let key = Bytes::of(bare.unwrap_or_else(|| buffer.insert(lock(&self.buffer)).bytes(&key)));
         let hash = key.hash(&self.hasher);
-        self.shards[shard(hash)].read().find(hash, |it| it.0.is(key)).map(|it| &it.1)
+        self.shards[shard(hash)].get(key, hash)
     }
 
     /// The key's value, if it has one.
     pub fn get_mut(&mut self, key: impl Emit<K>) -> Option<&mut V> {
         let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
-        self.shards[shard(hash)].write().find_mut(hash, |it| it.0.is(key)).map(|it| &mut it.1)
+        self.shards[shard(hash)]
+            .write(key, hash, &self.hasher)
+            .find_mut(hash, |it| it.0.is(key))
+            .map(|it| &mut it.1)
     }
 
     /// Sets the key's value.
@@ -97,13 +85,12 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
     pub fn remove(&mut self, key: impl Emit<K>) -> Option<V> {
         let key = Bytes::of(bytes(&mut self.buffer, &key));
         let hash = key.hash(&self.hasher);
-        let found = self.shards[shard(hash)].write().find_entry(hash, |it| it.0.is(key)).ok()?;
-        Some(found.remove().0.1)
+        self.shards[shard(hash)].remove(key, hash, &self.hasher)
     }
 
     /// How many keys it has.
     pub fn len(&self) -> usize {
-        self.shards.iter().map(|shard| shard.read().len()).sum()
+        self.shards.iter().map(Shard::len).sum()
     }
 
     /// Whether it has no keys.
@@ -113,20 +100,23 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
 
     /// A copy of each key with its value, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
-        let entries = self.shards.iter().flat_map(Shard::read);
+        let entries = self.shards.iter().flat_map(|shard| shard.iter(&self.hasher));
         entries.map(|(key, value)| (key.with_view::<K, _>(|_, key| K::owned(key)), value))
     }
 
     /// Visits every key, and keeps those for which `keep` is true.
     pub fn retain(&mut self, mut keep: impl FnMut(K::Ref<'_>, &mut V) -> bool) {
         for shard in self.shards.iter_mut() {
-            shard.write().retain(|(key, value)| key.with_view::<K, _>(|_, key| keep(key, value)));
+            shard
+                .thaw(&self.hasher)
+                .retain(|(key, value)| key.with_view::<K, _>(|_, key| keep(key, value)));
         }
     }
 
     /// Takes everything out. What it returns does not borrow the map.
     pub fn drain(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
-        let tables: Vec<_> = self.shards.iter_mut().map(|shard| mem::take(shard.write())).collect();
+        let tables: Vec<_> =
+            self.shards.iter_mut().map(|shard| mem::take(shard.thaw(&self.hasher))).collect();
         let entries = tables.into_iter().flatten();
         entries.map(|(key, value)| (key.with_view::<K, _>(|_, key| K::owned(key)), value))
     }
@@ -135,8 +125,9 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
 impl<K: Tuple, V: Tuple + Clone + Sync> KeyedState<K, V> {
     /// The snapshot of the task with this index.
     pub(super) fn freeze(&mut self, index: usize, tasks: usize) -> Contents {
-        let is_unchanged = self.shards.iter().all(|shard| shard.frozen.is_some());
-        let tables: Vec<_> = self.shards.iter_mut().map(Shard::freeze).collect();
+        let is_unchanged = self.shards.iter().all(Shard::is_unchanged);
+        let tables: Vec<_> =
+            self.shards.iter_mut().map(|shard| shard.freeze(&self.hasher)).collect();
         let encode = move || {
             let mut writer = entries::Writer::default();
             for table in tables {
@@ -180,79 +171,6 @@ fn shard(hash: u64) -> usize {
     (hash >> 40) as usize % SHARDS
 }
 
-#[inline(never)]
-fn add<'a, V>(
-    table: &'a mut Table<V>,
-    hasher: &RandomState,
-    key: Bytes<&[u8]>,
-    value: V,
-) -> &'a mut V {
-    let owned = match key {
-        Bytes::Short(short) => Bytes::Short(short),
-        Bytes::Long(bytes) => Bytes::Long(bytes.into()),
-    };
-    &mut table.insert_unique(key.hash(hasher), (owned, value), |it| it.0.hash(hasher)).into_mut().1
-}
-
-impl<V: Clone> Shard<V> {
-    fn read(&self) -> &Table<V> {
-        self.frozen.as_deref().unwrap_or(&self.live)
-    }
-
-    #[inline(always)]
-    fn write(&mut self) -> &mut Table<V> {
-        if self.frozen.is_some() {
-            self.thaw();
-        }
-        &mut self.live
-    }
-
-    #[cold]
-    fn thaw(&mut self) {
-        self.live = self.frozen.take().map(Arc::unwrap_or_clone).unwrap_or_default();
-    }
-
-    fn freeze(&mut self) -> Arc<Table<V>> {
-        self.frozen.get_or_insert_with(|| Arc::new(mem::take(&mut self.live))).clone()
-    }
-}
-
-impl<'a> Bytes<&'a [u8]> {
-    #[inline(always)]
-    fn of(bytes: &'a [u8]) -> Self {
-        ShortKey::of(bytes).map_or(Self::Long(bytes), Self::Short)
-    }
-}
-
-impl<L: AsRef<[u8]>> Bytes<L> {
-    #[inline(always)]
-    fn hash(&self, hasher: &RandomState) -> u64 {
-        match self {
-            Self::Short(short) => hasher.hash_one(short),
-            Self::Long(bytes) => hasher.hash_one(bytes.as_ref()),
-        }
-    }
-
-    #[inline(always)]
-    fn is(&self, other: Bytes<&[u8]>) -> bool {
-        match (self, other) {
-            (Self::Short(own), Bytes::Short(other)) => *own == other,
-            (Self::Long(own), Bytes::Long(other)) => own.as_ref() == other,
-            _ => false,
-        }
-    }
-
-    fn with_view<K: Tuple, R>(&self, work: impl FnOnce(&[u8], K::Ref<'_>) -> R) -> R {
-        let mut room = Default::default();
-        let bytes = match self {
-            Self::Short(short) => short.bytes(&mut room),
-            Self::Long(bytes) => bytes.as_ref(),
-        };
-        // SAFETY: a map's keys are the bytes that its `KeyBuffer<K>` gave.
-        work(bytes, unsafe { K::read(bytes) })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -265,15 +183,21 @@ mod tests {
     proptest! {
         #[test]
         fn it_is_a_map_whose_snapshots_no_later_change_reaches(
-            steps in prop::collection::vec((0..6, "[ab]{0,2}|[ab]a{2,14}"), 0..200),
+            steps in prop::collection::vec((0..12, "[ab]{0,2}|[ab]a{2,14}"), 0..200),
         ) {
             let (mut state, mut model) = (KeyedState::<String, u64>::new(), BTreeMap::new());
             let mut snapshots = Vec::new();
             for (step, key) in steps {
                 prop_assert_eq!(state.get(&key), model.get(&key));
+                prop_assert_eq!(state.len(), model.len());
+                let mut all = Vec::from_iter(state.iter().map(|(key, value)| (key, *value)));
+                all.sort();
+                prop_assert_eq!(all, Vec::from_iter(model.clone()));
                 match step {
+                    // The scribe is through.
+                    5 => snapshots.clear(),
                     0 => snapshots.push((state.freeze(0, 1), model.clone())),
-                    1 => prop_assert_eq!(state.remove(&key), model.remove(&key)),
+                    1 | 3 | 4 => prop_assert_eq!(state.remove(&key), model.remove(&key)),
                     2 => {
                         state.insert(&key, 7);
                         model.insert(key, 7);

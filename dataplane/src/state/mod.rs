@@ -3,6 +3,7 @@
 mod entries;
 mod keyed;
 mod restoring;
+mod shard;
 mod timers;
 
 use std::ops::Range;

@@ -11,6 +11,7 @@ pub mod drills;
 mod ensemble;
 mod network;
 mod rig;
+pub mod tally;
 
 use std::time::{Duration, Instant};
 

@@ -38,6 +38,8 @@ pub struct Rig {
     /// The first three bytes of its hosts' addresses on loopback, which no other rig has.
     subnet: String,
     network: Option<Network>,
+    /// Further variables for the processes that it starts.
+    pub environment: Vec<(&'static str, String)>,
     /// Whether ZooKeeper and nimbus run on the supervisors' hosts.
     spread: bool,
     directory: TempDir,
@@ -87,6 +89,7 @@ impl Rig {
             daemons: BTreeMap::new(),
             subnet: format!("127.{high}.{low}"),
             network,
+            environment: Vec::new(),
             spread,
             directory,
         };
@@ -181,6 +184,7 @@ impl Rig {
             command.args(["netns", "exec", &network.namespace(host)]).arg(program);
         }
         command.env("SQUALL_CONFIG", self.path("cluster.yaml")).stdin(Stdio::null());
+        command.envs(self.environment.clone());
         command.env("SQUALL_CACHE", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/cache"));
         command
     }

@@ -79,7 +79,7 @@ fn it_runs_a_topology_in_yaml_from_the_folder_that_it_is_in() {
 spouts: [{id: lines, use: file, with: {path: data/text, shared: true}}]
 bolts:
   - {id: split, use: split, with: {separator: '${separator}'}}
-  - {id: count, use: count, with: {running: true, stateful: false}, parallelism: 2}
+  - {id: count, use: count, with: {running: true}, parallelism: 2}
 streams:
   - {from: lines, to: split}
   - {from: split, to: count, grouping: {type: FIELDS, args: [word]}}

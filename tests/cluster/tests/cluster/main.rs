@@ -4,6 +4,7 @@
 mod dev_cluster;
 mod doors;
 mod drpc;
+mod exactly_once;
 mod faults;
 mod files;
 #[path = "../../../common/http.rs"]
@@ -11,8 +12,11 @@ mod http;
 mod lifecycle;
 mod profiling;
 mod rest;
+mod resuming;
+mod s3;
 mod scripts;
 mod supervision;
+mod tally;
 mod watching;
 mod zookeeper;
 

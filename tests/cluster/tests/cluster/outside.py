@@ -113,11 +113,8 @@ def only_the_last_ten_errors():
 def nothing_left():
     client = connect_as("nimbus")
     deadline = time.monotonic() + 60
-    while left := [
-        path
-        for path in ["storms", "assignments", "credentials", "workerbeats", "errors", "positions"]
-        if client.get_children(path)
-    ]:
+    paths = set(client.get_children("/")) - {"nimbuses", "supervisors"}
+    while left := [path for path in paths if client.get_children(path)]:
         assert time.monotonic() < deadline, left
         time.sleep(0.05)
 
@@ -138,7 +135,7 @@ def roles():
         assert is_refused(stranger.set, path, b""), path
         assert is_refused(stranger.delete, path), path
         assert is_refused(worker.get, path) == (
-            (own not in path and path != "/positions/numbers") or path.startswith("/credentials")
+            (own not in path and not path.endswith("/numbers")) or path.startswith("/credentials")
         ), path
     for client in [stranger, worker, supervisor]:
         for directory in ["storms", "assignments", "credentials"]:
@@ -148,8 +145,9 @@ def roles():
         for path in ["nimbuses/n", f"workerbeats/{other}/new", f"errors/{other}/new"]:
             assert is_refused(client.create, path)
     assert is_refused(worker.create, "supervisors/new")
-    assert is_refused(worker.set, "positions/other", b"")
-    assert is_refused(supervisor.set, "positions/numbers", b"")
+    for directory in ["positions", "checkpoints"]:
+        assert is_refused(worker.set, f"{directory}/other", b"")
+        assert is_refused(supervisor.set, f"{directory}/numbers", b"")
 
 
 def position_reaches(offset):
