@@ -123,6 +123,7 @@ pub(crate) struct Tuning {
     pub hold_timeout: Duration,
     pub idle_timeout: Duration,
     pub discarded: Vec<String>,
+    pub start: Start,
 }
 
 impl Tuning {
@@ -156,10 +157,10 @@ impl Tuning {
             ),
             hold_timeout: read.seconds(HOLD_TIMEOUT)?.unwrap_or(Duration::from_secs(20)),
             idle_timeout: read.seconds(IDLE_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
+            start: read.get(STATE_START)?.unwrap_or_default(),
             discarded: read.get(STATE_DISCARD)?.unwrap_or_default(),
         };
         read.get::<String>(STATE_STORE)?;
-        read.get::<Start>(STATE_START)?;
         read.refuse_typos()?;
         Ok(tuning)
     }

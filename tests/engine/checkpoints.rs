@@ -457,3 +457,88 @@ fn state_that_is_undeclared_or_not_grouped_by_its_key_is_refused() -> Result {
     assert_has(&message(job.start(shuffled)?.wait()), "group the bolt's input by the state's key");
     Ok(())
 }
+
+/// Writes down the calls that come after its input.
+struct Last(Log);
+
+impl Bolt for Last {
+    type In = u64;
+    type Out = ();
+    const STATEFUL: bool = true;
+
+    fn execute(&mut self, _: Input<u64>, _: &mut Output<()>) -> Result {
+        Ok(())
+    }
+
+    fn committed(&mut self) -> Result {
+        self.0.push("committed".into());
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Output<()>) -> Result<Finish> {
+        self.0.push("finish".into());
+        Ok(Finish::Done)
+    }
+}
+
+#[test]
+fn after_a_stop_finish_is_committed_only_if_no_later_run_can_resume() -> Result {
+    for (is_kept, last_call) in [(true, "finish"), (false, "committed")] {
+        let (mut topology, (calls, log)) = (topology(), Log::pair());
+        let numbers = topology.spout("numbers", || Counter { next: 0, end: 10 });
+        topology.bolt("last", move || Last(log.clone())).shuffle(&numbers);
+        let worker = if is_kept { Job::default().start(topology) } else { topology.start() };
+        assert_eq!(worker?.stop()?.total().suspended, is_kept);
+        assert_eq!(calls.count("finish"), 1);
+        assert_eq!(calls.take().last().unwrap(), last_call);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_record_that_errs_in_one_bolt_and_panics_in_another_ends_among_the_dead_letters() -> Result {
+    let (job, mut topology) = (Job::default(), topology());
+    let numbers = topology.spout("numbers", || IterSpout::new(0..10_u64));
+    let letters = collect(&numbers.dead_letters(), "letters");
+    let twice = numbers.flat_map("twice", |n, out: &mut Output<u64>| {
+        out.emit(n);
+        ensure!(n != 7, "on purpose");
+        Ok(())
+    });
+    job.sum(&mut topology, &twice.filter("panicky", |n| n != 7 || panic!("on purpose")));
+    job.start(topology)?.wait()?;
+    assert_eq!(job.results(), sums_of((0..10).filter(|n| *n != 7)));
+    assert!(letters.take().iter().all(|letter| letter.text == "7"));
+    Ok(())
+}
+
+#[test]
+fn keyed_state_that_moves_to_another_name_is_saved_under_that() -> Result {
+    let (store, (restored, log)) = (Arc::new(MemoryStore::default()), Log::pair());
+    let mut maps = [KeyedState::<u64, u64>::new(), KeyedState::new()];
+    maps[0].insert(1, 1);
+    let mut topology = topology();
+    let numbers = topology.spout("numbers", || Counter { next: 0, end: 0 });
+    let swapping = move |state: &mut State| {
+        if state.checkpoint() == 2 {
+            maps.swap(0, 1);
+        }
+        state.keyed("a", &mut maps[0]).and_then(|()| state.keyed("b", &mut maps[1]))
+    };
+    topology.set(keys::CHECKPOINT_INTERVAL, 5).set(keys::STATEFUL, true);
+    topology.bolt("keeper", move || Keeper(swapping.clone())).shuffle(&numbers);
+    let worker = start_with(topology, store.clone())?;
+    wait_until(|| worker.metrics().checkpoint().is_some_and(|it| it.id >= 2));
+    worker.stop()?;
+
+    run_keeper(&store, ("keeper", 1), move |state| {
+        for name in ["a", "b"] {
+            let mut map = KeyedState::<u64, u64>::new();
+            state.keyed(name, &mut map)?;
+            state.is_restoring().then(|| log.push(map.len()));
+        }
+        Ok(())
+    })?;
+    assert_eq!(restored.take(), [0, 1]);
+    Ok(())
+}

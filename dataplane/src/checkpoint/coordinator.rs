@@ -64,7 +64,11 @@ impl<'a> Coordinator<'a> {
         if self.parts.len() < plan.tasks().len() {
             return Ok(());
         }
-        let is_last = plan.spout_tasks().all(|it| self.parts[&it].standing != Standing::Running);
+        let have_ended = plan.spout_tasks().all(|it| self.parts[&it].standing != Standing::Running);
+        let must_conclude = have_ended
+            && self.parts.values().any(|part| part.standing == Standing::Stopped)
+            && (self.checkpoints.are_temporary || self.parts.values().any(|part| part.is_one_off));
+        let is_last = have_ended && !must_conclude;
         let mut parts = std::mem::take(&mut self.parts).into_values();
         let components = plan.components.iter().map(|planned| SavedComponent {
             name: planned.component.name.clone(),
@@ -73,6 +77,10 @@ impl<'a> Coordinator<'a> {
         self.commit(Manifest { id: self.id, components: components.collect() })
             .context("cannot commit a checkpoint")?;
         self.tell_all(Kind::Committed, is_last);
+        if must_conclude {
+            self.tell_all(Kind::Conclude, false);
+            self.is_hurried = true;
+        }
 
         // However large the state, at most half of the time goes to writing it.
         let period = plan.tuning.checkpoint_interval.max(2 * self.began.elapsed());

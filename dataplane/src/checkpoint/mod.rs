@@ -35,6 +35,8 @@ pub(crate) struct Checkpoints {
     /// The one that it started from.
     pub restored: Option<Manifest>,
     pub suspects: Arc<Suspects>,
+    /// Whether the store goes with the run.
+    pub are_temporary: bool,
     /// Whether a spout here has an input that is known to end.
     pub is_finite: AtomicBool,
     is_doomed: AtomicBool,
@@ -70,7 +72,15 @@ impl Checkpoints {
         suspects: Arc<Suspects>,
         scribe: Sender<Mail>,
     ) -> Self {
-        Self { store, restored, suspects, is_finite: false.into(), is_doomed: false.into(), scribe }
+        Self {
+            are_temporary: false,
+            store,
+            restored,
+            suspects,
+            is_finite: false.into(),
+            is_doomed: false.into(),
+            scribe,
+        }
     }
 
     /// 0 if there was none.

@@ -23,6 +23,8 @@ pub(crate) struct Participant {
     saved_work: u64,
     covered_work: u64,
     is_resting: bool,
+    /// Whether a stop counts as the end of the input.
+    pub must_conclude: bool,
 }
 
 impl Participant {
@@ -39,6 +41,7 @@ impl Participant {
             saved_work: work(&outbox.counters),
             covered_work: work(&outbox.counters),
             is_resting: false,
+            must_conclude: false,
         })
     }
 
@@ -55,6 +58,7 @@ impl Participant {
                 self.note_commit(id);
                 self.is_over |= is_last;
             }
+            Kind::Conclude => self.must_conclude = true,
             Kind::Saved => self.tell(Mail::Saved(from, Part::owned(tuple::decode::<Part>(body)?))),
             Kind::Resting => self.tell(Mail::Resting(from)),
             Kind::RollBack => {

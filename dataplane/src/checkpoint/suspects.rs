@@ -46,10 +46,11 @@ impl Suspects {
     }
 
     /// After a commit: a later record with the same bytes as one that was caught gets its own tries.
-    pub fn pardon(&self, spout: TaskId, screen: &Screen) {
-        for hash in &screen.seen {
-            lock(&self.tries).remove(&(spout, *hash));
-            lock(&self.condemned).remove(&(spout, *hash));
+    pub fn pardon(&self, spout: TaskId, screen: &mut Screen) {
+        for hash in screen.seen.drain(..) {
+            screen.letters.remove(&hash);
+            lock(&self.tries).remove(&(spout, hash));
+            lock(&self.condemned).remove(&(spout, hash));
         }
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
             let culprit = tuple::decode::<FailureReport>(body)?.culprit;
             ensure!(plan.tasks().contains(&culprit), "there is no task {culprit}");
         }
-        Kind::Due | Kind::Committed => drop(tuple::decode::<(u64, bool)>(body)?),
+        Kind::Due | Kind::Committed | Kind::Conclude => drop(tuple::decode::<(u64, bool)>(body)?),
         Kind::Saved => drop(tuple::decode::<Part>(body)?),
         Kind::RollBack => drop(tuple::decode::<String>(body)?),
         Kind::Lost | Kind::Resting | Kind::Reply => {}

@@ -31,6 +31,8 @@ pub(crate) enum Kind {
     // These go from the coordinator to any task, with the checkpoint's id and whether it is the last.
     Due,
     Committed,
+    /// No later run could resume this stop, so it ends the input and `finish` is committed too.
+    Conclude,
     // These go to the first spout, which hands them to the coordinator.
     /// A task's part of a checkpoint.
     Saved,

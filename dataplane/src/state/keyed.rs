@@ -22,6 +22,8 @@ pub struct KeyedState<K, V> {
     shards: Box<[Shard<V>; SHARDS]>,
     hasher: RandomState,
     buffer: Mutex<KeyBuffer<K>>,
+    /// The name and checkpoint of its last snapshot, since a map can move to another name.
+    pub(super) saved_as: Option<(String, u64)>,
 }
 
 impl<K: Tuple, V: Clone> KeyedState<K, V> {
@@ -29,7 +31,7 @@ impl<K: Tuple, V: Clone> KeyedState<K, V> {
     pub fn new() -> Self {
         let shard = |_| Shard::new();
         let (shards, hasher) = (Box::new(std::array::from_fn(shard)), RandomState::default());
-        Self { shards, hasher, buffer: Mutex::default() }
+        Self { shards, hasher, buffer: Mutex::default(), saved_as: None }
     }
 
     /// The key's value, which starts as `V::default()`.
@@ -156,7 +158,8 @@ impl<K: Tuple, V: Clone> Default for KeyedState<K, V> {
 
 impl<K, V: Clone> Clone for KeyedState<K, V> {
     fn clone(&self) -> Self {
-        Self { shards: self.shards.clone(), hasher: self.hasher.clone(), buffer: Mutex::default() }
+        let (shards, hasher) = (self.shards.clone(), self.hasher.clone());
+        Self { shards, hasher, buffer: Mutex::default(), saved_as: None }
     }
 }
 

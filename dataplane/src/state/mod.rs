@@ -47,9 +47,15 @@ impl<'a> State<'a> {
     ) -> Result {
         let (index, tasks) = (self.task.index(), self.task.peers().len());
         let types = (Some(K::type_text()), V::type_text());
-        let Some(restoring) = self.visit(name, &types, || state.freeze(index, tasks))? else {
-            return Ok(());
+        let checkpoint = self.checkpoint;
+        let freeze = || {
+            let before = state.saved_as.replace((name.into(), checkpoint));
+            let mut contents = state.freeze(index, tasks);
+            contents.is_unchanged &=
+                before.is_some_and(|it| it.0 == name && it.1 + 1 == checkpoint);
+            contents
         };
+        let Some(restoring) = self.visit(name, &types, freeze)? else { return Ok(()) };
         let is_rescaled = restoring.tasks() != tasks;
         for owner in owners(index, tasks, restoring.tasks()) {
             restoring.read(name, owner, &types, |key, value| {

@@ -1,19 +1,26 @@
 //! A spout's side of checkpoints, where a failure brings a dead letter or a rollback and no replay.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::replays::{Replays, dead_letter, give_up};
 use crate::checkpoint::{Cause, Participant, Standing};
 use crate::emit::Record;
 use crate::post::Blame;
-use crate::{Failure, Result, Spout, SpoutOutput, State, Task};
+use crate::{DeadLetter, Failure, Result, Spout, SpoutOutput, State, Task};
 
 pub(super) struct Covering<S: Spout> {
     pub participant: Participant,
     /// Whether the spout saves a position, or needs none. If not, its acks wait for the commit.
     pub rewinds: bool,
+    /// Whether a panic has named a tree that had failed already.
+    pub has_stray_panic: bool,
+    /// The dead letters since the last commit, one of which that tree has become.
+    buried: Vec<DeadLetter>,
     uncovered: Vec<S::Id>,
     in_snapshot: Vec<S::Id>,
+    /// Equal records that fail in one life have had one try between them.
+    struck: HashSet<Vec<u8>>,
     task: Task,
 }
 
@@ -24,8 +31,11 @@ impl<S: Spout> Covering<S> {
         Some(Self {
             participant,
             rewinds: true,
+            has_stray_panic: false,
+            buried: Vec::new(),
             uncovered: Vec::new(),
             in_snapshot: Vec::new(),
+            struck: HashSet::new(),
             task,
         })
     }
@@ -55,6 +65,7 @@ impl<S: Spout> Covering<S> {
         let mut has_committed = false;
         self.participant.pass_on_commit(self.participant.due_since.is_some(), || {
             has_committed = true;
+            self.buried.clear();
             self.in_snapshot.drain(..).for_each(|id| spout.ack(id));
             spout.committed()
         });
@@ -80,9 +91,10 @@ impl<S: Spout> Covering<S> {
         if blame == Blame::Record && can_bury && *why != Failure::Timeout {
             record.tries = 1;
             let letter = dead_letter(spout, out, &record, why);
+            self.buried.push(letter.clone());
             return replays.bury(out, record.id, letter);
         }
-        if blame != Blame::Shared {
+        if blame != Blame::Shared && self.struck.insert(record.bytes.clone()) {
             record.tries = checkpoints.suspects.strike(self.task.id(), &record.bytes);
         }
         if record.tries >= self.task.tuning().max_tries {
@@ -95,6 +107,14 @@ impl<S: Spout> Covering<S> {
             }
         }
         checkpoints.doom(Cause::Record);
+    }
+
+    /// Keeps a record that both errs and panics from the bolts after the rollback.
+    pub fn condemn_if_stray(&mut self) {
+        if self.has_stray_panic {
+            let suspects = &self.participant.checkpoints().suspects;
+            self.buried.drain(..).for_each(|letter| suspects.condemn(self.task.id(), letter));
+        }
     }
 
     pub fn save(&mut self, spout: &mut S, out: &mut SpoutOutput<S>, standing: Standing) {

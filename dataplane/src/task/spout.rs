@@ -100,6 +100,8 @@ impl<S: Spout> SpoutTask<S> {
             self.outbox().counters.failed += 1;
             self.outbox().counters.timed_out += u64::from(why == Failure::Timeout);
             self.failed.push_back((record, why, blame));
+        } else if let Some(covering) = &mut self.covering {
+            covering.has_stray_panic |= blame == Blame::Panic;
         }
     }
 
@@ -133,6 +135,7 @@ impl<S: Spout> SpoutTask<S> {
             for (record, why, blame) in self.failed.drain(..covered) {
                 covering.fail((spout, &mut self.out, &mut self.replays), record, &why, blame);
             }
+            covering.condemn_if_stray();
         }
         self.out.ledger.completed.drain(..).for_each(|id| spout.ack(id));
         // A record stays in the queue while the spout is called, to outlive a panic.
@@ -238,7 +241,8 @@ impl<S: Spout> SpoutTask<S> {
 
         // What `finish` does after a stop must stay out of the checkpoint that a later run resumes.
         let is_over = self.covering.as_ref().is_none_or(|it| it.participant.is_over());
-        let is_finished = self.next == Next::End && is_settled;
+        let must_conclude = self.covering.as_ref().is_some_and(|it| it.participant.must_conclude);
+        let is_finished = (self.next == Next::End || must_conclude) && is_settled;
         self.is_done |= has_ended && is_settled && is_over;
         if self.is_done || is_finished {
             self.outbox().mark(Kind::End);

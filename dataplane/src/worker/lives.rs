@@ -12,7 +12,7 @@ use super::assembly::Beginning;
 use super::life::Life;
 use super::{Fate, Phase};
 use crate::checkpoint::{Cause, Checkpoints, Mail, Manifest, Scribe, Suspects};
-use crate::{Assignment, MemoryStore, Metrics, Peer, Plan, Result, counted, lock};
+use crate::{Assignment, MemoryStore, Metrics, Peer, Plan, Result, Start, counted, lock};
 
 /// Lets a failure reach its spout, which has to know the record again, before the links close.
 const LAST_WORDS: Duration = Duration::from_millis(20);
@@ -34,6 +34,7 @@ struct Now {
 
 impl Lives {
     pub fn start(plan: Arc<Plan>, mut assignment: Assignment, fate: Fate) -> Result<Arc<Self>> {
+        let are_temporary = assignment.checkpoints.is_none() || plan.tuning.start == Start::Scratch;
         if !plan.is_checkpointed() {
             assignment.checkpoints = None;
         } else if assignment.checkpoints.is_none() {
@@ -44,6 +45,7 @@ impl Lives {
         let (mut beginning, mail) = prepare(&plan, &assignment, &fate, &suspects)?;
         let phase = if assignment.active { Phase::Active } else { Phase::Inactive };
         beginning.phase = phase;
+        beginning.checkpoints.iter_mut().for_each(|it| it.are_temporary = are_temporary);
         if let Some(id @ 1..) = beginning.checkpoints.as_ref().map(Checkpoints::restored_id) {
             tracing::info!("resuming from checkpoint {id}");
         }
@@ -121,6 +123,7 @@ impl Lives {
                 0 => tracing::warn!("rolling back to the start"),
                 _ => tracing::warn!("rolling back to checkpoint {id}"),
             }
+            next.checkpoints.iter_mut().for_each(|it| it.are_temporary = checkpoints.are_temporary);
             (next.phase, next.past) = (now.phase, life.shared.metrics());
             (now.life, mail) = (Arc::new(Life::start(&now.assignment, next)?), next_mail);
         }
