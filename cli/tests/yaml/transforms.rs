@@ -105,3 +105,22 @@ fn a_generator_keeps_its_rate_over_all_tasks() -> Result {
     assert_eq!(numbers.take().len(), 150);
     Ok(())
 }
+
+#[test]
+fn a_count_takes_checkpoints_unless_a_rollback_would_lose_its_input() {
+    for (with, is_checkpointed) in [("{}", false), ("{stateful: true}", true)] {
+        let project = Project::new(&format!(
+            "name: t
+spouts: [{{id: lines, use: stdin}}]
+bolts: [{{id: split, use: split}}, {{id: count, use: count, with: {with}}}]
+streams: [{{from: lines, to: split}}, {{from: split, to: count}}]"
+        ));
+        let ran = project.run(&[]);
+        assert_eq!(
+            (ran.code, ran.log.contains("cannot rewind")),
+            (0, is_checkpointed),
+            "{}",
+            ran.log
+        );
+    }
+}

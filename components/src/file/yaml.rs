@@ -66,6 +66,7 @@ fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
     }
     let positions = setup.path(with.positions.unwrap_or(SavedPosition::FOLDER.into()));
     setup.emits(fields);
+    setup.is_fleeting = is_pipe(&path);
     place(&mut setup, with.host, with.shared);
     Ok(setup.spout(move || {
         let spout = FileSpout::new(&path).format(format.clone()).positions_in(&positions);

@@ -282,7 +282,7 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
         _ => false,
     };
     let is_partial = !combines && setup.tasks() > 1 && !setup.inputs().iter().all(is_by_key);
-    with.stateful.into_iter().for_each(|is_stateful| setup.set(keys::STATEFUL, is_stateful));
+    super::choose_checkpoints(with.stateful, &mut setup);
     let count = Count { is_running: with.running, is_partial, ..Count::by(indices.clone()) };
     let names = super::renamed(by, with.names)?;
     setup.emits(names.iter().map(String::as_str).chain(["count"]).collect::<Fields>());

@@ -47,6 +47,9 @@ pub fn topology(
             tasks: component.tasks,
             settings: component.settings.clone(),
             files: inputs.iter().flat_map(|it| it.files.clone()).collect(),
+            is_fleeting: inputs
+                .iter()
+                .any(|it| added.get(&it.link.from).is_some_and(|it: &Added| it.is_fleeting)),
             inputs,
             wires,
             readers: graph.outputs(id).iter().map(|wire| wire.link.clone()).collect(),
