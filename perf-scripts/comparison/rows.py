@@ -73,6 +73,7 @@ def latency(run: Run, guarantee: str = ACKED, path: str = "p50_us") -> Figure:
 
 WORDS = squall("wordcount")
 COMBINED = Figure(Run(SQUALL, "wordcount-combined"), ACKED, "words_per_sec")
+STATE = Figure(Run(SQUALL, "wordcount-state"), CHECKPOINTED)
 NULL = squall("null")
 
 TIMELY_COLUMNAR = Figure(Run(TIMELY, "wordcount-columnar"), UNTRACKED)
@@ -109,6 +110,8 @@ ROWS = [
     ),
     Row("wordcount against Flink", WORDS, FLINK_WORDS, at_least(5)),
     Row("wordcount against Flink's keyed state", WORDS, FLINK_STATE, None),
+    Row("wordcount-state against Flink's keyed state", STATE, FLINK_STATE, at_least(5)),
+    Row("wordcount-state against wordcount", STATE, WORDS, at_least(0.85)),
     Row("null against Storm", NULL, Figure(Run(STORM, "null"), ACKED), at_least(15)),
     Row("null against timely", NULL, Figure(Run(TIMELY, "null"), UNTRACKED), at_least(0.3)),
     Row("null against Flink", NULL, Figure(Run(FLINK, "null"), UNTRACKED), None),
@@ -128,6 +131,12 @@ ROWS = [
         "500 tasks against 4",
         squall("tasks --tasks 500"),
         squall("tasks --tasks 4"),
+        at_least(0.5),
+    ),
+    Row(
+        "500 tasks against 4, grouped by key",
+        squall("tasks --tasks 500 --keyed"),
+        squall("tasks --tasks 4 --keyed"),
         at_least(0.5),
     ),
     Row("p50 at 20,000 lines/s against Storm", P50, latency(Run(STORM, SLOW)), at_most(0.05)),
