@@ -287,6 +287,10 @@ impl<B: Bolt> Role for BoltTask<B> {
         if self.task.shared().is_doomed() {
             return Ok(Step::Idle(None));
         }
+        // Ahead of the `finish` that the same mail may allow.
+        if let Some((participant, bolt)) = self.participant.as_mut().zip(self.bolt.as_mut()) {
+            participant.pass_on_commit(false, || bolt.committed());
+        }
         if self.stage == Stage::Executing && self.out.has_room() {
             let is_due =
                 self.out.wake_at.take_if(|time| *time <= slice.began).is_some() | self.take_alarm();

@@ -25,8 +25,7 @@ pub use plan::{Plan, check_name};
 use crate::emit::EventTime;
 use crate::task::{BoltTask, Role, SpoutTask};
 use crate::{
-    Assignment, Bolt, CheckpointStore, MemoryStore, Metrics, Result, Settings, Spout, Task, Worker,
-    keys,
+    Assignment, Bolt, CheckpointStore, Metrics, Result, Settings, Spout, Task, Worker, keys,
 };
 
 /// A graph of spouts and bolts. Mistakes in it are reported, by name, when it is started.
@@ -160,16 +159,19 @@ impl Topology {
 
     /// Starts the topology inside this process. Its checkpoints stay in memory.
     pub fn start(self) -> Result<Worker> {
-        self.start_with(Arc::new(MemoryStore::default()))
+        self.embed(None)
     }
 
     /// Starts the topology inside this process, from the store's last checkpoint if it has one.
     pub fn start_with(self, store: Arc<dyn CheckpointStore>) -> Result<Worker> {
+        self.embed(Some(store))
+    }
+
+    fn embed(self, checkpoints: Option<Arc<dyn CheckpointStore>>) -> Result<Worker> {
         let plan = self.plan()?;
         let alone = plan.workers() == 1;
         anyhow::ensure!(alone, "an embedded run has one worker; `squall::main` can start more");
-        let assignment =
-            Assignment { checkpoints: Some(store), ..Assignment::local(&plan, 0, None) };
+        let assignment = Assignment { checkpoints, ..Assignment::local(&plan, 0, None) };
         Worker::start(plan, assignment, drop)
     }
 
