@@ -74,8 +74,10 @@ impl Args {
             Subject::Stock(workload) => workloads.contains(workload),
             Subject::Own(_) => false,
         };
-        let (is_own, reads_text) =
-            (matches!(self.subject, Subject::Own(_)), is(&[Wordcount, WordcountCombined]));
+        let (is_own, reads_text) = (
+            matches!(self.subject, Subject::Own(_)),
+            is(&[Wordcount, WordcountCombined, WordcountState]),
+        );
         let has_tasks = reads_text || is(&[Fanout, Tasks, Sleep, Zipf, Yahoo]);
         let with_tasks = "fanout, tasks, sleep, wordcount, zipf or yahoo";
         for (flag, is_given, is_read, home) in [

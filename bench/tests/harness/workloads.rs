@@ -36,6 +36,14 @@ fn every_workload_verifies_its_totals_on_one_worker_and_on_two() {
 }
 
 #[test]
+fn each_word_count_reads_a_text() {
+    for workload in ["wordcount", "wordcount-combined", "wordcount-state"] {
+        let report = report(&format!("{workload} --warm-up 0 --for 0.1 --input ../LICENSE"));
+        assert!(report["verified"] == true, "{workload}: {report}");
+    }
+}
+
+#[test]
 fn an_offered_rate_is_reported_with_its_latencies() {
     let report = report("null --for 0.5 --rate 1000");
     let latencies = LATENCIES.map(|key| report[key].as_f64().unwrap());

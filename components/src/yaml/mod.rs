@@ -31,7 +31,7 @@ impl Registry {
     ///     bolts: [{id: show, use: log}]
     ///     streams: [{from: numbers, to: show}]";
     /// assert_eq!(Registry::stock().load_str(yaml, ".")?.run()?.of("numbers").acked, 10);
-    /// # squall_dataplane::Result::Ok(())
+    /// # Ok::<(), squall_dataplane::Error>(())
     /// ```
     pub fn load(&self, sources: &mut Sources) -> Result<Topology> {
         let mut mistakes = Mistakes::default();
