@@ -8,7 +8,7 @@ use squall_dataplane::{
 };
 
 use super::reminder::Reminder;
-use crate::{Added, Fields, Inlet, Routing, Setup, Values, ValuesRef};
+use crate::{Added, Fields, Inlet, Routing, Setup, Value, Values, ValuesRef};
 
 /// Counts tuples by key. It emits each key's fields and count when the input ends, and at each tick
 /// for the keys that were counted since the last.
@@ -132,7 +132,13 @@ fn only_text<'a>(tuple: ValuesRef<'a>, by: &[usize]) -> Option<&'a str> {
 
 fn key_of<'a>(tuple: ValuesRef, by: &[usize], row: &'a mut Values) -> Result<ValuesRef<'a>> {
     row.clear();
-    by.iter().try_for_each(|&index| tuple.field(index).map(|value| row.push(value)))?;
+    for &index in by {
+        row.push(match tuple.field(index)? {
+            // Or chance would decide whether a key is shown as 1 or as 1.0.
+            Value::Float(whole) if whole as i128 as f64 == whole => Value::Int(whole as i128),
+            value => value,
+        });
+    }
     Ok(row.view())
 }
 
