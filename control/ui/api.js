@@ -19,7 +19,8 @@ export const signOut = () => localStorage.removeItem(TOKEN);
 /** Keeps a token unless it is refused, so that a bad link signs nobody out. */
 export async function signIn(token) {
   await request("/session", { token }).catch((error) => {
-    if (error.status === 401) throw error;
+    // Without an answer, as when the page is reloaded meanwhile, it must not replace a good one.
+    if (error.status === 401 || savedToken()) throw error;
   });
   localStorage.setItem(TOKEN, token);
 }
