@@ -126,6 +126,10 @@ impl Watch {
         let (spouts, busy) = (live(self.spouts()), |task: &TaskWatch| live([task]).busy);
         let (kind, sentence) = match most(self.tasks().filter(|it| it.is_heard()), busy) {
             None => (Finding::Unknown, "No worker has reported yet.".into()),
+            Some(_) if live(self.tasks()).rate == 0.0 && spouts.pending > 0 => {
+                let cause = "a bolt holds them, or they wait for a replay";
+                (Finding::Stuck, format!("No tuples flow, though records are pending: {cause}."))
+            }
             Some(_) if live(self.tasks()).rate == 0.0 => (Finding::Idle, "No tuples flow.".into()),
             Some(_) if spouts.blocked >= HELD_BACK && self.workers.len() > 1 => {
                 let cause = "though no bolt is overloaded: the links between workers set the pace";

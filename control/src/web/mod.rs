@@ -3,6 +3,7 @@
 mod access;
 mod assets;
 mod component;
+mod discretion;
 mod drpc;
 mod inquiries;
 pub mod local;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::access::{Access, Tokens};
-use super::{Command, Outcome, Site, assets, component, inquiries, pages, prometheus};
+use super::{Command, Outcome, Site, assets, component, discretion, inquiries, pages, prometheus};
 use crate::RELEASE;
 use crate::api::{
     Accepted, ComponentPage, Errors, History, LogPiece, LogQuery, Nimbuses, Rebalance, Supervisors,
@@ -45,7 +45,8 @@ pub fn routes<S: Site>(site: &Arc<S>, tokens: &Tokens, commands: Router) -> Rout
         .route("/topology/{id}/component/{name}", get(component))
         .route("/topology/{id}/errors", get(errors))
         .route("/topology/{id}/history", get(history))
-        .route("/topology/{id}/logconfig", get(inquiries::levels));
+        .route("/topology/{id}/logconfig", get(inquiries::levels))
+        .route_layer(from_fn(discretion::withhold));
     let acting = Router::new()
         .route("/topology/{id}/activate", switch(true))
         .route("/topology/{id}/deactivate", switch(false))

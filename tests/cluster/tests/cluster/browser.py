@@ -189,6 +189,9 @@ def the_read_token_only_looks(browser):
     expect(card(page, "Tasks")).to_be_visible()
     expect(button(page, "Peek")).to_have_count(0)
     expect(page.get_by_role("alert")).to_have_count(0)
+    page.go_back()
+    follow(card(page, "Components"), NAME)
+    expect(page.get_by_text("its text needs the full token").first).to_be_visible()
     page.close()
 
 
