@@ -145,3 +145,31 @@ fn a_flood_from_one_call_waits_in_the_pipe_and_is_no_overlong_message() {
     assert_eq!(topology.run().unwrap().doubt(), None);
     assert_eq!(results.take(), numbers(30_000));
 }
+
+#[test]
+fn scripts_keep_counters_gauges_and_histograms() {
+    let scripts = [
+        python(
+            "
+            class It(storm.BasicBolt):
+                def process(self, tup):
+                    storm.addToCounter('own')
+                    storm.setGauge('own', 1.5)
+                    storm.recordInHistogram('own', 2)",
+        ),
+        node(
+            "class It extends storm.BasicBolt {
+                async process(tup) {
+                    this.addToCounter('own');
+                    this.setGauge('own', 1.5);
+                    this.recordInHistogram('own', 2);
+                }
+            }",
+        ),
+    ];
+    for script in scripts {
+        let metrics = through(script, numbers(3)).run().metrics;
+        let squall::Readings { counters, gauges, histograms } = &metrics.tasks[1].readings;
+        assert_eq!((counters["own"], gauges["own"], histograms["own"].count()), (3, 1.5, 3));
+    }
+}

@@ -102,3 +102,14 @@ fn a_watch_that_starts_late_counts_the_past_only_in_windows_that_hold_it() {
     assert_eq!(watch.diagnosis().sentence, "Worker 0 does not report: it is gone.");
     assert_eq!((live(watch.spouts()).rate, emitted(&watch)[3]), (0.0, 100_200));
 }
+
+#[test]
+fn pending_records_that_do_not_move_are_a_stall_and_no_idleness() {
+    let mut watch = Watch::default();
+    for second in 1..9 {
+        let mut reports = report(0, second, [(0, 0.0, 0.0, 0.0); 4]);
+        reports[0].as_mut().unwrap().tasks[0].counters.pending = 3;
+        watch.record(reports, second as f64, second);
+    }
+    assert_eq!(watch.diagnosis().kind, Finding::Stuck);
+}
