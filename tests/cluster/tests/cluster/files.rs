@@ -47,7 +47,13 @@ impl Copier {
     #[track_caller]
     fn expect_each_once(&self) {
         until("the copy is complete", || self.copied().len() >= self.written);
-        assert!(self.copied().into_iter().eq(0..self.written), "lines were lost or repeated");
+        let copied = self.copied();
+        let repeats = copied.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        assert!(
+            copied.into_iter().eq(0..self.written),
+            "lines were lost or repeated: {repeats} repeats among {} lines",
+            self.written
+        );
     }
 
     /// Waits until ZooKeeper knows of all that was written.
