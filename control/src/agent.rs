@@ -170,7 +170,7 @@ async fn follow(
             return Ok("the topology has been removed");
         }
         let changes = watch.changes().await?;
-        view.refresh(store, changes).await?;
+        watch.catch_up(store, &mut view, changes).await?;
     }
 }
 

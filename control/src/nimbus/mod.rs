@@ -127,7 +127,7 @@ impl Nimbus {
             let mut changes = BTreeSet::new();
             loop {
                 if let Some(session) = self.session.lock().await.as_mut() {
-                    session.view.refresh(&store, changes).await?;
+                    watch.catch_up(&store, &mut session.view, changes).await?;
                     session.lead().await?;
                 }
                 changes = tokio::time::timeout(Stopwatch::TICK, watch.changes())

@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, BoxStream, SelectAll, StreamExt};
 use serde::de::DeserializeOwned;
+use tokio::task::coop::unconstrained;
 use tracing::warn;
 use zookeeper_client::{AddWatchMode, EventType, WatchedEvent};
 
@@ -134,26 +135,51 @@ impl Watch {
                 .boxed(),
             );
         }
-        let mut documents = Vec::new();
+        let mut documents = BTreeSet::new();
         let mut unvisited: Vec<String> = roots.iter().map(|&root| root.into()).collect();
         while let Some(path) = unvisited.pop() {
             if split(&path).is_some() {
-                documents.push(path);
+                documents.insert(path);
             } else {
                 unvisited.extend(
                     store.children(&path).await?.iter().map(|name| format!("{path}/{name}")),
                 );
             }
         }
-        let mut view = View::default();
-        view.refresh(store, documents).await?;
-        Ok((Self(events), view))
+        let (mut watch, mut view) = (Self(events), View::default());
+        watch.catch_up(store, &mut view, documents).await?;
+        Ok((watch, view))
     }
 
     /// Waits for a change, and returns the paths of all changes so far. It loses none if cancelled.
     pub async fn changes(&mut self) -> Result<BTreeSet<String>> {
+        let first = self.0.next().await;
+        self.paths_from(first)
+    }
+
+    /// Reads `paths` again, and whatever changes meanwhile, so that the view never shows half of a
+    /// transaction: a worker that saw its topology resume, but not its own replacement, would emit.
+    pub async fn catch_up(
+        &mut self,
+        store: &Store,
+        view: &mut View,
+        mut paths: BTreeSet<String>,
+    ) -> Result<()> {
+        loop {
+            // Beats are in no transaction, and never rest.
+            let is_last = paths.iter().all(|path| path.starts_with(BEATS));
+            view.refresh(store, paths).await?;
+            if is_last {
+                return Ok(());
+            }
+            // ZooKeeper tells of a change before it answers any read that shows it.
+            let first = self.arrived();
+            paths = self.paths_from(first)?;
+        }
+    }
+
+    fn paths_from(&mut self, mut next: Option<WatchedEvent>) -> Result<BTreeSet<String>> {
         let mut paths = BTreeSet::new();
-        let mut next = self.0.next().await;
         while let Some(event) = next {
             if event.event_type == EventType::Session {
                 bail!("lost the connection to ZooKeeper");
@@ -161,8 +187,12 @@ impl Watch {
             if split(&event.path).is_some() {
                 paths.insert(event.path);
             }
-            next = self.0.next().now_or_never().flatten();
+            next = self.arrived();
         }
         Ok(paths)
+    }
+
+    fn arrived(&mut self) -> Option<WatchedEvent> {
+        unconstrained(self.0.next()).now_or_never().flatten()
     }
 }

@@ -190,7 +190,7 @@ impl Host {
         loop {
             tokio::select! {
                 changes = watch.changes() => {
-                    view.refresh(store, changes?).await?;
+                    watch.catch_up(store, &mut view, changes?).await?;
                     publish(orders, Some(Orders::for_node(&self.id, &view)));
                 }
                 Ok(()) = account.changed() => {
