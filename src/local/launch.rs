@@ -1,11 +1,12 @@
 //! The life of one worker process of a local run.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -21,6 +22,7 @@ use crate::{Assignment, Context, DurableStore, Result, Topology, Worker, bail, o
 const FLAG: &str = "--squall-local-worker";
 
 /// Which worker a process is to be, and where its run's sockets are.
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub(super) worker: usize,
     pub(super) directory: PathBuf,
@@ -55,22 +57,30 @@ impl Launch {
             .inspect_err(|_| self.clean_up())
             .context("the run that started this worker is gone")?;
         protocol::send(&parent, &Report::Hello { process: std::process::id() });
-        if let Err(error) = self.obey(&parent, topology, is_profiled) {
+
+        let (sender, heard) = channel();
+        let (this, orders, stream) = (self.clone(), sender.clone(), parent.try_clone()?);
+        thread::spawn(move || {
+            protocol::receive(&stream).for_each(|order| drop(orders.send(Heard::Order(order))));
+            this.clean_up();
+            std::process::exit(1);
+        });
+        if let Err(error) = self.obey(&parent, (sender, &heard), topology, is_profiled) {
             protocol::send(&parent, &Report::Failed(format!("{error:#}")));
+            // The cause may be that the parent is gone, and then leaving would cut the clean-up short.
+            heard.iter().find(|heard| matches!(heard, Heard::Order(Order::Close)));
         }
         Ok(())
     }
 
-    fn obey(self, parent: &UnixStream, topology: Result<Topology>, is_profiled: bool) -> Result {
-        let (sender, heard) = channel();
-        let (worker, directory) = (self.worker, self.directory.clone());
-
-        let (orders, stream) = (sender.clone(), parent.try_clone()?);
-        thread::spawn(move || {
-            protocol::receive(&stream).for_each(|order| drop(orders.send(Heard::Order(order))));
-            self.clean_up();
-            std::process::exit(1);
-        });
+    fn obey(
+        self,
+        parent: &UnixStream,
+        (sender, heard): (Sender<Heard>, &Receiver<Heard>),
+        topology: Result<Topology>,
+        is_profiled: bool,
+    ) -> Result {
+        let Self { worker, directory } = self;
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
 
         let mut topology = topology?;
@@ -124,7 +134,10 @@ impl Launch {
     /// A parent that was killed leaves this to its workers, of which one will succeed.
     fn clean_up(&self) {
         if protocol::control_socket(&self.directory).exists() {
-            let _ = std::fs::remove_dir_all(&self.directory);
+            // A worker that is still starting adds sockets meanwhile.
+            while std::fs::remove_dir_all(&self.directory)
+                .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+            {}
         }
     }
 }
