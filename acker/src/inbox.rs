@@ -59,7 +59,12 @@ impl<T> Inbox<T> {
 
     /// Takes everything posted so far.
     pub fn take(&self) -> Letters<T> {
-        let mut rest = self.newest.swap(null_mut(), Ordering::AcqRel);
+        // A read is cheaper than the swap, and leaves the cache line with whoever posts.
+        let mut rest = if self.is_empty() {
+            null_mut()
+        } else {
+            self.newest.swap(null_mut(), Ordering::AcqRel)
+        };
         let mut reversed = null_mut();
         while !rest.is_null() {
             // SAFETY: the swap made the chain ours, and each of its nodes is a live box.

@@ -183,3 +183,16 @@ fn an_idle_topology_of_500_tasks_runs_no_slices() -> Result {
     assert_eq!(worker.stop()?.of("second").executed, 2000);
     Ok(())
 }
+
+#[test]
+fn spouts_that_never_rest_share_their_executor_evenly() -> Result {
+    let mut topology = topology();
+    endless(&mut topology).tasks(20).sink("sink", |_| Ok(()));
+    let mut simulation = squall::testing::Simulation::new(topology)?;
+    simulation.advance(400 * MILLISECOND)?;
+    let metrics = simulation.metrics();
+    let spouts = metrics.tasks.iter().filter(|task| task.is_spout);
+    let acked = sorted(spouts.map(|task| task.counters.acked).collect());
+    assert!(acked[0] > 0 && acked[19] < 2 * acked[0], "{acked:?}");
+    Ok(())
+}

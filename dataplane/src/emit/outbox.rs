@@ -45,6 +45,9 @@ pub(crate) struct Outbox {
     pub runs: Runs,
     pub bundles: Bundles,
     pub reports: Reports,
+    /// The packets that this slice has executed, and when each was queued. They go back after its
+    /// tuples and acks have left, which are waited for.
+    pub read: Vec<(Letter<Packet>, Instant)>,
     pub arena: Arena,
     pub max_tuple_bytes: usize,
     /// Why the component has asked to be made anew.
@@ -82,6 +85,7 @@ impl Outbox {
             completions: Vec::new(),
             runs: Runs::new(),
             bundles: Bundles::new(&task),
+            read: Vec::new(),
             arena: Arena::new(),
             max_tuple_bytes,
             restart: None,
@@ -244,6 +248,12 @@ impl Outbox {
             let envelope = Envelope::new(Kind::Acks, self.task.id(), owner);
             self.task.shared().post.post(self.mailer.pack(envelope, None, acks));
         });
+    }
+
+    pub fn give_back_read(&mut self, now: Instant) {
+        for (packet, queued) in self.read.drain(..) {
+            self.task.shared().post.give_back(packet, now - queued);
+        }
     }
 
     /// Sees to it that the last thing on every lane is this marker.

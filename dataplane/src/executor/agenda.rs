@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use mio::{Events, Poll};
 
+use super::rota::Rota;
 use crate::link::Link;
 use crate::os::Alarm;
 use crate::post::{Doorbell, Mailbox};
@@ -30,9 +31,11 @@ pub(crate) struct Agenda {
     timers: Vec<Option<Instant>>,
     /// No timer is earlier.
     earliest: Option<Instant>,
-    /// The round's place: the bits left of the doorbell's word before `word`.
-    word: usize,
-    bits: u64,
+    /// A bit for each slot that has work, taken from the doorbell or set here.
+    ready: Vec<u64>,
+    /// The slot at which the round goes on.
+    place: usize,
+    rota: Rota,
     last_io: Instant,
 }
 
@@ -50,8 +53,9 @@ impl Agenda {
             spins,
             timers: vec![None; tasks],
             earliest: None,
-            word: 0,
-            bits: 0,
+            ready: vec![0; (tasks + 1).div_ceil(64)],
+            place: 0,
+            rota: Rota::new(tasks),
             last_io: Instant::now(),
         })
     }
@@ -62,12 +66,18 @@ impl Agenda {
 
     pub fn note(&mut self, slot: usize, step: Step) {
         match step {
-            Step::Busy => self.doorbell.ring(slot),
+            Step::Eager if !self.rota.request(slot) => {}
+            Step::Busy | Step::Eager => self.make_ready(slot),
             Step::Idle(timer) => {
                 self.timers[slot] = timer;
                 self.earliest = self.earliest.into_iter().chain(timer).min();
             }
         }
+    }
+
+    /// Whether a spout has to leave its next records until its turn.
+    pub fn is_waiting(&self, slot: usize) -> bool {
+        self.rota.is_waiting(slot)
     }
 
     pub fn earliest_timer(&self) -> Option<Instant> {
@@ -79,22 +89,36 @@ impl Agenda {
         if self.earliest.is_some_and(|earliest| earliest <= now) {
             self.fire_timers(now);
         }
-        let mut has_wrapped = false;
-        loop {
-            while self.bits != 0 {
-                let slot = (self.word - 1) * 64 + self.bits.trailing_zeros() as usize;
-                self.bits &= self.bits - 1;
-                if slot != self.link_slot() {
-                    return Some(slot);
-                }
-                self.serve_io(now);
+        if self.rota.is_turn_over(now)
+            && let Some(slot) = self.rota.pass_on(now)
+        {
+            self.make_ready(slot);
+        }
+        while let Some(slot) = self.take_ready(self.place).or_else(|| self.take_ready(0)) {
+            self.place = slot + 1;
+            if slot != self.link_slot() {
+                return Some(slot);
             }
-            match self.doorbell.take(self.word) {
-                Some(bits) => (self.word, self.bits) = (self.word + 1, bits),
-                None if has_wrapped => return None,
-                None => (self.word, has_wrapped) = (0, true),
+            self.serve_io(now);
+        }
+        self.rota.pass_on(now)
+    }
+
+    /// Looks at the doorbell anew each time, so that a tuple passes a chain of tasks in one round.
+    fn take_ready(&mut self, from: usize) -> Option<usize> {
+        let mut ahead = u64::MAX << (from % 64);
+        for (word, ready) in self.ready.iter_mut().enumerate().skip(from / 64) {
+            *ready |= self.doorbell.take(word);
+            if let bits @ 1.. = *ready & std::mem::replace(&mut ahead, u64::MAX) {
+                *ready &= !(1 << bits.trailing_zeros());
+                return Some(word * 64 + bits.trailing_zeros() as usize);
             }
         }
+        None
+    }
+
+    fn make_ready(&mut self, slot: usize) {
+        self.ready[slot / 64] |= 1 << (slot % 64);
     }
 
     /// Like `next_task`, but spins and then sleeps until there is one, or the worker is over.
@@ -152,9 +176,9 @@ impl Agenda {
     }
 
     fn fire_timers(&mut self, now: Instant) {
-        for (slot, timer) in self.timers.iter_mut().enumerate() {
-            if timer.take_if(|time| *time <= now).is_some() {
-                self.doorbell.ring(slot);
+        for slot in 0..self.timers.len() {
+            if self.timers[slot].take_if(|time| *time <= now).is_some() {
+                self.make_ready(slot);
             }
         }
         self.earliest = self.timers.iter().flatten().min().copied();

@@ -5,6 +5,7 @@
 //! is on, and a new thread takes over the executor.
 
 mod agenda;
+mod rota;
 mod watchdog;
 
 use std::io;
@@ -59,12 +60,13 @@ impl Executor {
                 bell.ring();
                 continue;
             }
+            let may_emit = !agenda.is_waiting(slot);
             drop(agenda);
             let mut seat = lock(seat);
             // A task that is declared to block leaves before its first slice.
             let step = match seat.runner.blocks() {
                 true => Step::Busy,
-                false => badge.during(*task, || seat.runner.run(&mut now)),
+                false => badge.during(*task, || seat.runner.run(&mut now, may_emit)),
             };
             let blocks = seat.runner.blocks();
             drop(seat);
@@ -95,9 +97,9 @@ impl Executor {
         let (task, seat) = &self.seats[slot];
         let mut seat = lock(seat);
         while seat.runner.blocks() && !seat.runner.is_closed() {
-            match badge.during(*task, || seat.runner.run(&mut Instant::now())) {
+            match badge.during(*task, || seat.runner.run(&mut Instant::now(), true)) {
                 _ if seat.runner.is_closed() => {}
-                Step::Busy => {}
+                Step::Busy | Step::Eager => {}
                 Step::Idle(Some(time)) => seat.parker.park_deadline(time),
                 Step::Idle(None) => seat.parker.park(),
             }

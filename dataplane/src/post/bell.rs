@@ -48,10 +48,10 @@ impl Doorbell {
         self.waker.wake().expect("an executor's waker is open");
     }
 
-    /// Clears and returns the bits of 64 slots; `None` past the last.
-    pub fn take(&self, word: usize) -> Option<u64> {
-        let bits = self.ready.get(word)?;
-        Some(if bits.load(Relaxed) == 0 { 0 } else { bits.swap(0, SeqCst) })
+    /// Clears and returns the bits of 64 slots.
+    pub fn take(&self, word: usize) -> u64 {
+        let bits = &self.ready[word];
+        if bits.load(Relaxed) == 0 { 0 } else { bits.swap(0, SeqCst) }
     }
 
     /// Calls `sleep` unless something has rung. A later ring wakes the poll.

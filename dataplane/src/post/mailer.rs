@@ -1,3 +1,5 @@
+use std::cell::RefCell;
+
 use bytes::Bytes;
 use squall_acker::Letter;
 
@@ -10,13 +12,17 @@ const KEPT_BYTES: usize = 256 << 10;
 /// At low rates a lane has a few small packets on their way, and a task may have hundreds of lanes.
 const SMALL_SPARES: usize = 1024;
 /// Under load a lane has its capacity on the way, which is a few dozen batches.
-const LARGE_SPARES: usize = 64;
+const LARGE_SPARES: usize = 256;
+
+thread_local! {
+    /// An executor's tasks share these, so that the next buffer is one that its core has just used.
+    static LARGE: RefCell<Vec<Letter<Packet>>> = const { RefCell::new(Vec::new()) };
+}
 
 /// The pool of packets of one task or link.
 #[derive(Default)]
 pub(crate) struct Mailer {
     small: Vec<Letter<Packet>>,
-    large: Vec<Letter<Packet>>,
 }
 
 impl Mailer {
@@ -62,18 +68,22 @@ impl Mailer {
     }
 
     fn packet_for(&mut self, bytes: usize) -> Letter<Packet> {
-        let pool = if bytes <= SMALL_BYTES { &mut self.small } else { &mut self.large };
-        pool.pop().unwrap_or_else(Packet::empty)
+        let spare =
+            if bytes <= SMALL_BYTES { self.small.pop() } else { LARGE.with_borrow_mut(Vec::pop) };
+        spare.unwrap_or_else(Packet::empty)
     }
 
     pub fn reuse(&mut self, mut packet: Letter<Packet>) {
         packet.frame = None;
-        let (pool, most) = match packet.buffer.len() {
-            ..=SMALL_BYTES => (&mut self.small, SMALL_SPARES),
-            _ => (&mut self.large, LARGE_SPARES),
-        };
-        if pool.len() < most {
-            pool.push(packet);
+        match packet.buffer.len() {
+            ..=SMALL_BYTES => keep(packet, &mut self.small, SMALL_SPARES),
+            _ => LARGE.with_borrow_mut(|large| keep(packet, large, LARGE_SPARES)),
         }
+    }
+}
+
+fn keep(packet: Letter<Packet>, pool: &mut Vec<Letter<Packet>>, most: usize) {
+    if pool.len() < most {
+        pool.push(packet);
     }
 }

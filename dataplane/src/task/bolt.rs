@@ -302,12 +302,13 @@ impl<B: Bolt> Role for BoltTask<B> {
 
         while self.has_input() && self.out.has_room() {
             if self.take_turn(slice)
-                && let Some((packet, queued)) = self.queue.pop_front()
+                && let Some(packet) = self.queue.pop_front()
             {
+                self.out.outbox.read.push(packet);
                 if mem::take(&mut self.cursor) >= ACKS_WORTH_SENDING {
                     self.out.outbox.flush_acks();
+                    self.out.outbox.give_back_read(self.task.now());
                 }
-                self.task.shared().post.give_back(packet, self.task.now() - queued);
             }
             if slice.calls >= slice.quota || self.task.desk().is_paused() {
                 break;

@@ -27,6 +27,8 @@ use crate::emit::Outbox;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Step {
     Busy,
+    /// A spout has more to emit, which can wait for its turn.
+    Eager,
     Idle(Option<Instant>),
 }
 

@@ -13,9 +13,9 @@ use crate::{Backoff, Result, Task, anyhow, os};
 const SLICE_TIME: Duration = Duration::from_micros(100);
 /// Among many tasks slices are shorter, so that what one emits is still cached when it is read.
 const ROUND: Duration = Duration::from_millis(3);
-const SHORTEST_SLICE: Duration = Duration::from_micros(10);
+const SHORTEST_SLICE: Duration = Duration::from_micros(25);
 /// The fixed costs grow with a task's channels, since each may have a batch to take up or to send.
-const TIME_PER_CHANNEL: Duration = Duration::from_micros(8);
+const TIME_PER_CHANNEL: Duration = Duration::from_micros(2);
 const LONGEST_SLICE: Duration = Duration::from_millis(2);
 const MOST_CALLS: usize = 1 << 18;
 const REBUILD: Backoff = Backoff { first: Duration::from_millis(1), most: Duration::from_secs(1) };
@@ -77,13 +77,14 @@ impl Runner {
         self.state == State::Closed
     }
 
-    /// Runs one slice, and moves `now` to its end.
-    pub fn run(&mut self, now: &mut Instant) -> Step {
+    /// Runs one slice, and moves `now` to its end. A spout that may not emit only reads its mail.
+    pub fn run(&mut self, now: &mut Instant, may_emit: bool) -> Step {
         self.desk.begin_slice();
         self.task.shared().rouse_watchdog();
         let usage = self.meter.before();
 
-        let mut slice = Slice { began: *now, quota: self.quota, calls: 0 };
+        let mut slice =
+            Slice { began: *now, quota: if may_emit { self.quota } else { 0 }, calls: 0 };
         let step = self.advance(&mut slice).unwrap_or_else(|error| {
             self.task.shared().abort(self.task.id(), error);
             self.state = State::Broken;
@@ -92,6 +93,7 @@ impl Runner {
         self.role.outbox().flush();
 
         *now = self.task.now();
+        self.role.outbox().give_back_read(*now);
         let took = *now - slice.began;
         self.calls = slice.calls;
         self.pace(slice.calls, took);

@@ -282,10 +282,10 @@ impl<S: Spout> SpoutTask<S> {
     fn step(&self, watermark_at: Option<Instant>) -> Step {
         let has_caught =
             self.out.output.outbox.screen.as_ref().is_some_and(|it| !it.caught.is_empty());
-        if has_caught
-            || !self.out.ledger.completed.is_empty()
-            || self.may_ask() && self.next == Next::More
-        {
+        if self.may_ask() && self.next == Next::More {
+            return Step::Eager;
+        }
+        if has_caught || !self.out.ledger.completed.is_empty() {
             return Step::Busy;
         }
         let may_time_out = self.out.ledger.pending() > 0 && self.task.tuning().timeouts_enabled;

@@ -121,7 +121,8 @@ impl Simulation {
         agenda.serve_io(now);
         let Some(slot) = agenda.next_task(now) else { return false };
         let runner = &mut lock(&self.executor.seats[slot].1).runner;
-        agenda.note(slot, runner.run(&mut now));
+        let step = runner.run(&mut now, !agenda.is_waiting(slot));
+        agenda.note(slot, step);
         self.calls += runner.calls.max(SLICE_CALLS);
         *lock(&self.clock) += SLICE;
         true

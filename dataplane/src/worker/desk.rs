@@ -29,11 +29,16 @@ pub(crate) struct Desk {
     reports_latency: AtomicBool,
     /// Whether it has left its executor's core for a thread of its own.
     pub blocks: AtomicBool,
-    metrics: Mutex<TaskMetrics>,
-    /// When its last slice ended, if that left work undone, and whether the output was full then.
-    waiting: Mutex<Option<(Instant, bool)>>,
+    published: Mutex<Published>,
     pub instruments: Mutex<Instruments>,
     pub taps: Taps,
+}
+
+#[derive(Clone)]
+struct Published {
+    metrics: TaskMetrics,
+    /// When the last slice ended, if that left work undone, and whether the output was full then.
+    waiting: Option<(Instant, bool)>,
 }
 
 impl Desk {
@@ -63,10 +68,9 @@ impl Desk {
             recent_errors: None.into(),
             reports_latency: false.into(),
             blocks: false.into(),
-            waiting: None.into(),
             instruments: Instruments::resume(&metrics.readings).into(),
             taps: Taps::default(),
-            metrics: metrics.into(),
+            published: Published { metrics, waiting: None }.into(),
         })
     }
 
@@ -85,7 +89,7 @@ impl Desk {
     }
 
     pub fn end_slice(&self, outbox: &mut Outbox, took: Duration, now: Instant) {
-        let mut metrics = lock(&self.metrics);
+        let Published { metrics, waiting } = &mut *lock(&self.published);
         let executed = outbox.counters.executed - metrics.counters.executed;
         if let Some(each) = took.checked_div(executed as u32)
             && !self.reports_latency.load(Relaxed)
@@ -100,7 +104,7 @@ impl Desk {
         metrics.deliveries.clone_from(&outbox.deliveries);
         let is_blocked = !outbox.has_room();
         let waits = (is_blocked || outbox.counters.queued > 0).then_some((now, is_blocked));
-        add_wait(&mut metrics, std::mem::replace(&mut lock(&self.waiting), waits), now - took);
+        add_wait(metrics, std::mem::replace(waiting, waits), now - took);
         self.slices.store(self.slices.load(Relaxed) + 1, Relaxed);
     }
 
@@ -119,11 +123,11 @@ impl Desk {
 
     /// What the life before this one delivered on an edge.
     pub fn past_deliveries(&self, edge: usize) -> u64 {
-        lock(&self.metrics).deliveries.get(edge).copied().unwrap_or(0)
+        lock(&self.published).metrics.deliveries.get(edge).copied().unwrap_or(0)
     }
 
     pub fn report_latency(&self, each: Duration, tuples: u64) {
-        let mut metrics = lock(&self.metrics);
+        let metrics = &mut lock(&self.published).metrics;
         if !self.reports_latency.swap(true, Relaxed) {
             metrics.latency = Latency::default();
         }
@@ -131,15 +135,15 @@ impl Desk {
     }
 
     pub fn report_metric(&self, name: &str, value: serde_json::Value) {
-        lock(&self.metrics).custom.insert(name.into(), value);
+        lock(&self.published).metrics.custom.insert(name.into(), value);
     }
 
     pub fn report_checkpoint(&self, checkpoint: CheckpointMetrics) {
-        lock(&self.metrics).checkpoint = Some(checkpoint);
+        lock(&self.published).metrics.checkpoint = Some(checkpoint);
     }
 
     pub fn report_watermark(&self, watermark: Option<i64>) {
-        lock(&self.metrics).watermark = watermark;
+        lock(&self.published).metrics.watermark = watermark;
     }
 
     pub fn add_handle(&self) {
@@ -173,9 +177,7 @@ impl Desk {
     }
 
     pub fn metrics(&self) -> TaskMetrics {
-        let published = lock(&self.metrics);
-        let (mut metrics, waiting) = (published.clone(), *lock(&self.waiting));
-        drop(published);
+        let Published { mut metrics, waiting } = lock(&self.published).clone();
         if !self.slices().0 {
             add_wait(&mut metrics, waiting, Instant::now());
         }
