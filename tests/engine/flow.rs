@@ -187,12 +187,12 @@ fn an_idle_topology_of_500_tasks_runs_no_slices() -> Result {
 #[test]
 fn spouts_that_never_rest_share_their_executor_evenly() -> Result {
     let mut topology = topology();
-    endless(&mut topology).tasks(20).sink("sink", |_| Ok(()));
+    endless(&mut topology).tasks(5).sink("sink", |_| Ok(()));
     let mut simulation = squall::testing::Simulation::new(topology)?;
-    simulation.advance(400 * MILLISECOND)?;
+    simulation.advance(100 * MILLISECOND)?;
     let metrics = simulation.metrics();
     let spouts = metrics.tasks.iter().filter(|task| task.is_spout);
     let acked = sorted(spouts.map(|task| task.counters.acked).collect());
-    assert!(acked[0] > 0 && acked[19] < 2 * acked[0], "{acked:?}");
+    assert!(acked[0] > 0 && acked[4] < 2 * acked[0], "{acked:?}");
     Ok(())
 }

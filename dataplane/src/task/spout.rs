@@ -279,10 +279,11 @@ impl<S: Spout> SpoutTask<S> {
         idle_at.into_iter().chain(send_at.flatten()).min()
     }
 
-    fn step(&self, watermark_at: Option<Instant>) -> Step {
+    fn step(&self, slice: &Slice, watermark_at: Option<Instant>) -> Step {
         let has_caught =
             self.out.output.outbox.screen.as_ref().is_some_and(|it| !it.caught.is_empty());
-        if self.may_ask() && self.next == Next::More {
+        // One that has just filled its output queues too, or it would get a slice in every round.
+        if self.next == Next::More && (self.may_ask() || slice.calls > 0) {
             return Step::Eager;
         }
         if has_caught || !self.out.ledger.completed.is_empty() {
@@ -346,7 +347,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         }
         self.conclude()?;
         let watermark_at = self.send_watermark(slice.began);
-        Ok(self.step(watermark_at))
+        Ok(self.step(slice, watermark_at))
     }
 
     fn abandon(&mut self, panic: &str) -> Result {
