@@ -10,14 +10,14 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::select_all;
 use serde_json::{Map, Value, json};
 use squall_control::api::Supervisors;
-use squall_control::http::Cluster;
+use squall_control::http::{Access, Cluster};
 use squall_control::nodes::Address;
 use squall_control::settings::{STATE_STORE, Settings};
 use squall_control::{credentials, dev, supervisor};
 use tokio::process::{Child, Command};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::output::print;
+use crate::signals;
 
 const HOST: &str = "127.0.0.1";
 const SLOTS: usize = 4;
@@ -49,15 +49,12 @@ pub async fn run(options: Options, overrides: &[(String, Value)]) -> Result<()> 
         .with_context(|| format!("another dev-cluster runs in {}", directory.display()))?;
     // Its presence says that the cluster is ready, so one left by a crash has to go.
     let _ = fs::remove_file(directory.join("cluster.yaml"));
-    let mut signals = Vec::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        signals.push(signal(kind)?);
-    }
+    let stop = signals::stop()?;
 
     let mut cluster = DevCluster { directory, children: Vec::new(), supervisors: Vec::new() };
     let outcome = tokio::select! {
         outcome = cluster.serve(options.supervisors.into(), overrides) => outcome,
-        _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => Ok(()),
+        () = stop => Ok(()),
     };
     outcome.and(cluster.stop().await)
 }
@@ -102,7 +99,7 @@ impl DevCluster {
             self.spawn_daemon(&name, "supervisor", &file)?;
             self.supervisors.push(settings);
         }
-        let api = Cluster::new(&settings)?;
+        let api = Cluster::new(&settings, Access::Full)?;
         self.await_success(async || {
             let registered = api.get::<Supervisors>("/supervisor/summary").await?.supervisors.len();
             anyhow::ensure!(

@@ -2,14 +2,18 @@
 
 mod dev_cluster;
 mod drpc;
-mod executable;
+mod init_cluster;
 mod lifecycle;
+mod logs;
 mod new;
 mod output;
 mod profile;
+mod rebalance;
 mod reports;
+mod signals;
 mod submit;
 mod top;
+mod topology;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,9 +21,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use squall::{Mistakes, Registry, YamlArgs};
-use squall_control::http::Cluster;
+use squall_control::http::{Access, Cluster};
 use squall_control::settings::Settings;
-use squall_control::{credentials, nimbus, supervisor};
+use squall_control::{nimbus, supervisor};
 
 use crate::output::Format;
 
@@ -71,7 +75,7 @@ enum Command {
     /// Pause a topology's spouts
     Deactivate(Named),
     /// Drain a topology, and go on with other numbers of workers or tasks
-    Rebalance(lifecycle::RebalanceOptions),
+    Rebalance(rebalance::Options),
     /// Drain a topology, and remove it
     Kill(lifecycle::Draining),
     /// Show the last errors of each of a topology's components
@@ -84,7 +88,7 @@ enum Command {
     /// Print each component's last error as JSON, as Storm's command does
     GetErrors(Named),
     /// Show the end of a topology's worker logs
-    Logs(reports::LogOptions),
+    Logs(logs::Options),
     /// Print a link to the cluster's web UI, which signs its holder in
     Ui {
         /// A link that only reads: no actions, logs or tuples
@@ -154,7 +158,7 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         );
         Settings::load(&config, overrides)
     };
-    let cluster = || Cluster::new(&load(&overrides)?);
+    let cluster = |needed| Cluster::new(&load(&overrides)?, needed);
     // Only the commands that set a host up repeat the remarks on its settings.
     let settings = || {
         load(&overrides)
@@ -164,31 +168,38 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
         Command::New(options) => new::run(options),
         Command::Run(_) => anyhow::bail!("`run` comes first, and its flags after it"),
         Command::Submit(options) => submit::run(&config, &load(&[])?, options, &overrides).await,
-        Command::List(format) => reports::list(&cluster()?, format).await,
+        Command::List(format) => reports::list(&cluster(Access::Read)?, format).await,
         Command::Status { name: Some(name), format } => {
-            reports::topology(&cluster()?, &name, format).await
+            reports::topology(&cluster(Access::Read)?, &name, format).await
         }
-        Command::Status { name: None, format } => reports::daemons(&cluster()?, format).await,
-        Command::Top { name } => top::run(&cluster()?, name.as_deref()).await,
+        Command::Status { name: None, format } => {
+            reports::daemons(&cluster(Access::Read)?, format).await
+        }
+        Command::Top { name } => top::run(&cluster(Access::Read)?, name.as_deref()).await,
         Command::Activate(Named { name }) => {
-            lifecycle::switch(&cluster()?, &name, "activate").await
+            lifecycle::switch(&cluster(Access::Full)?, &name, "activate").await
         }
         Command::Deactivate(Named { name }) => {
-            lifecycle::switch(&cluster()?, &name, "deactivate").await
+            lifecycle::switch(&cluster(Access::Full)?, &name, "deactivate").await
         }
-        Command::Rebalance(options) => lifecycle::rebalance(&cluster()?, options).await,
-        Command::Kill(options) => lifecycle::kill(&cluster()?, options).await,
+        Command::Rebalance(options) => rebalance::run(&cluster(Access::Full)?, options).await,
+        Command::Kill(options) => lifecycle::kill(&cluster(Access::Full)?, options).await,
         Command::Errors { topology, format } => {
-            reports::errors(&cluster()?, &topology.name, format).await
+            reports::errors(&cluster(Access::Read)?, &topology.name, format).await
         }
-        Command::GetErrors(Named { name }) => reports::last_errors(&cluster()?, &name).await,
-        Command::Logs(options) => reports::logs(&cluster()?, options).await,
-        Command::Ui { read_only } => output::print(cluster()?.link(read_only).await? + "\n"),
-        Command::Profile(options) => profile::run(&cluster()?, options).await,
-        Command::Drpc(options) => drpc::run(cluster, options).await,
+        Command::GetErrors(Named { name }) => {
+            reports::last_errors(&cluster(Access::Read)?, &name).await
+        }
+        Command::Logs(options) => logs::run(&cluster(Access::Full)?, options).await,
+        Command::Ui { read_only } => {
+            let access = if read_only { Access::Read } else { Access::Full };
+            output::print(cluster(Access::Full)?.link(access).await? + "\n")
+        }
+        Command::Profile(options) => profile::run(&cluster(Access::Full)?, options).await,
+        Command::Drpc(options) => drpc::run(|| cluster(Access::Call), options).await,
         Command::DevCluster(options) => dev_cluster::run(options, &overrides).await,
         Command::InitCluster { credentials_only } => {
-            init_cluster(&settings()?, credentials_only).await
+            init_cluster::run(&settings()?, credentials_only).await
         }
         Command::Nimbus => match nimbus::run(settings()?).await? {},
         Command::Supervisor => match supervisor::run(settings()?).await? {},
@@ -202,24 +213,4 @@ async fn run(Cli { config, overrides, command }: Cli) -> Result<()> {
             output::print(String::from_utf8(script)?)
         }
     }
-}
-
-async fn init_cluster(settings: &Settings, credentials_only: bool) -> Result<()> {
-    credentials::create_files(settings)?;
-    output::print(format!(
-        "The credentials are in {}. Copy to the same place\n  \
-         nimbus.json              on each host that runs nimbus\n  \
-         supervisor.json          on each host that runs a supervisor\n  \
-         token and authority.pem  wherever commands are typed\n  \
-         read-token               wherever dashboards and Prometheus read\n\
-         and give zookeeper.pem to ZooKeeper, as its TLS key store.\n",
-        settings.credentials_dir.display()
-    ))?;
-    if credentials_only {
-        return output::print("Once ZooKeeper runs, run `squall init-cluster` again.\n");
-    }
-    credentials::create_tree(settings).await?;
-    output::print(
-        "The tree in ZooKeeper is ready. Next, start `squall nimbus` and `squall supervisor`.\n",
-    )
 }

@@ -33,7 +33,8 @@ impl std::fmt::Display for Closed {
 }
 
 pub fn print(text: impl AsRef<str>) -> Result<()> {
-    match std::io::stdout().write_all(text.as_ref().as_bytes()) {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_ref().as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => bail!(Closed),
         written => Ok(written?),
     }

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use squall_control::api::FlamegraphQuery;
 use squall_control::http::Cluster;
-use squall_control::store::escape;
 use squall_profiler::SvgFile;
+
+use crate::topology::route;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,7 +39,7 @@ pub async fn run(
 ) -> Result<()> {
     let duration = FlamegraphQuery { seconds, worker }.duration()?;
     let only = worker.map(|index| format!("&worker={index}")).unwrap_or_default();
-    let route = format!("/topology/{}/flamegraph?seconds={seconds}{only}", escape(&name));
+    let route = format!("{}/flamegraph?seconds={seconds}{only}", route(&name));
     eprintln!("Sampling for {seconds} s");
     let patience = squall_control::inquiry::Inquiry::Profile { duration }.patience();
     output.write(cluster.get_slowly(&route, patience).await?)

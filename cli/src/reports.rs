@@ -1,34 +1,17 @@
-//! The commands that only look: `list`, `status`, `errors` and `logs`.
+//! The commands that print a report once: `list`, `status` and `errors`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use squall_control::api::{
-    Errors, LogPiece, Nimbuses, Supervisors, Topologies, TopologyPage, TopologySummary,
+    ComponentSummary, Errors, Nimbuses, Supervisors, Topologies, TopologyPage, TopologySummary,
     WorkerSummary,
 };
-use squall_control::http::{Cluster, Refusal};
-use squall_control::nodes::unix_now;
-use squall_control::store::escape;
+use squall_control::http::Cluster;
 
-use crate::output::{Format, age, indent, print, printable, table};
-
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
-
-/// The route of the topology with this name or id.
-pub fn route(name: &str) -> String {
-    format!("/topology/{}", escape(name))
-}
-
-/// A topology's page, if it exists.
-pub async fn page(cluster: &Cluster, name: &str) -> Result<Option<TopologyPage>> {
-    match cluster.get(&route(name)).await {
-        Err(error) if Refusal::is_not_found(&error) => Ok(None),
-        page => page.map(Some),
-    }
-}
+use crate::output::{Format, age, indent, print, table};
+use crate::topology::route;
 
 pub async fn list(cluster: &Cluster, format: Format) -> Result<()> {
     format.print(&cluster.get("/topology/summary").await?, |Topologies { topologies }| {
@@ -41,97 +24,67 @@ pub async fn list(cluster: &Cluster, format: Format) -> Result<()> {
 }
 
 fn summaries(topologies: &[TopologySummary]) -> String {
-    let row = |topology: &TopologySummary| {
-        let TopologySummary {
-            id,
-            name,
-            status,
-            uptime_seconds,
-            tasks_total,
-            workers_total,
-            scheduler_info,
-            ..
-        } = topology;
-        let remark = scheduler_info.clone().unwrap_or_default();
+    let row = |it: &TopologySummary| {
         [
-            name.clone(),
-            status.clone(),
-            tasks_total.to_string(),
-            workers_total.to_string(),
-            age(*uptime_seconds),
-            id.clone(),
-            remark,
+            it.name.clone(),
+            it.status.clone(),
+            it.tasks_total.to_string(),
+            it.workers_total.to_string(),
+            age(it.uptime_seconds),
+            it.id.clone(),
+            it.scheduler_info.clone().unwrap_or_default(),
         ]
     };
     table(["NAME", "STATUS", "TASKS", "WORKERS", "UPTIME", "ID", ""], topologies.iter().map(row))
 }
 
 pub async fn topology(cluster: &Cluster, name: &str, format: Format) -> Result<()> {
-    format.print(
-        &cluster.get(&route(name)).await?,
-        |TopologyPage { summary, components, workers, .. }| {
-            let components = components.iter().map(|component| {
-                let counts = [
-                    component.tasks as u64,
-                    component.executed,
-                    component.emitted,
-                    component.acked,
-                    component.failed,
-                    component.pending,
-                    component.lag,
-                ];
-                let [tasks, executed, emitted, acked, failed, pending, lag] =
-                    counts.map(|count| count.to_string());
-                [
-                    component.id.clone(),
-                    component.component_type.clone(),
-                    tasks,
-                    executed,
-                    emitted,
-                    acked,
-                    failed,
-                    pending,
-                    lag,
-                    format!("{} us", component.p99_us),
-                ]
-            });
-            let troubles = workers.iter().enumerate().filter_map(|(index, worker)| {
-                Some(format!(
-                    "\nWorker {index} (recent deaths: {}):\n{}",
-                    worker.deaths,
-                    indent(worker.trouble.as_ref()?)
-                ))
-            });
-            format!(
-                "{}\n{}\n\n{}\n{}{}",
-                summaries(std::slice::from_ref(summary)),
-                printable(&summary.diagnosis.sentence),
-                table(
-                    [
-                        "COMPONENT",
-                        "TYPE",
-                        "TASKS",
-                        "EXECUTED",
-                        "EMITTED",
-                        "ACKED",
-                        "FAILED",
-                        "PENDING",
-                        "LAG",
-                        "P99"
-                    ],
-                    components
-                ),
-                table(
-                    ["WORKER", "SUPERVISOR", "PORT", "PID", "TASKS", "CORES", "UPTIME"],
-                    workers.iter().enumerate().map(worker_row)
-                ),
-                troubles.collect::<String>(),
-            )
-        },
-    )
+    format.print(&cluster.get(&route(name)).await?, status)
 }
 
-fn worker_row((index, worker): (usize, &WorkerSummary)) -> [String; 7] {
+fn status(TopologyPage { summary, components, workers, .. }: &TopologyPage) -> String {
+    let mut sections = vec![
+        summaries(std::slice::from_ref(summary)),
+        format!("{}\n", summary.diagnosis.sentence),
+        table(COMPONENT_COLUMNS, components.iter().map(component_row)),
+        table(WORKER_COLUMNS, workers.iter().map(worker_row)),
+    ];
+    sections.extend(workers.iter().filter_map(
+        |WorkerSummary { index, deaths, trouble, .. }| {
+            Some(format!(
+                "Worker {index} (recent deaths: {deaths}):\n{}",
+                indent(trouble.as_ref()?)
+            ))
+        },
+    ));
+    sections.join("\n")
+}
+
+const COMPONENT_COLUMNS: [&str; 10] = [
+    "COMPONENT",
+    "TYPE",
+    "TASKS",
+    "EXECUTED",
+    "EMITTED",
+    "ACKED",
+    "FAILED",
+    "PENDING",
+    "LAG",
+    "P99",
+];
+
+fn component_row(it: &ComponentSummary) -> [String; 10] {
+    let counts =
+        [it.tasks as u64, it.executed, it.emitted, it.acked, it.failed, it.pending, it.lag];
+    let [tasks, executed, emitted, acked, failed, pending, lag] = counts.map(|it| it.to_string());
+    let (name, kind, p99) = (it.id.clone(), it.component_type.clone(), format!("{} us", it.p99_us));
+    [name, kind, tasks, executed, emitted, acked, failed, pending, lag, p99]
+}
+
+const WORKER_COLUMNS: [&str; 7] =
+    ["WORKER", "SUPERVISOR", "PORT", "PID", "TASKS", "CORES", "UPTIME"];
+
+fn worker_row(worker: &WorkerSummary) -> [String; 7] {
     let cores = match worker.cores.as_deref() {
         None => "-".into(),
         Some([]) => "shared".into(),
@@ -140,7 +93,7 @@ fn worker_row((index, worker): (usize, &WorkerSummary)) -> [String; 7] {
     let pid = worker.pid.map_or("-".into(), |pid| pid.to_string());
     let uptime = worker.uptime_seconds.filter(|_| worker.ready).map_or("starting".into(), age);
     [
-        index.to_string(),
+        worker.index.to_string(),
         worker.supervisor_id.clone(),
         worker.port.to_string(),
         pid,
@@ -191,7 +144,7 @@ pub async fn errors(cluster: &Cluster, name: &str, format: Format) -> Result<()>
             let mut text = String::new();
             for (component, errors) in component_errors {
                 for error in errors {
-                    let ago = age(unix_now().saturating_sub(error.error_time));
+                    let ago = age(error.error_lapsed_secs);
                     text += &format!(
                         "{component}, {ago} ago, at {}:{}\n{}",
                         error.error_host,
@@ -212,73 +165,4 @@ pub async fn last_errors(cluster: &Cluster, name: &str) -> Result<()> {
         .filter_map(|(component, errors)| Some((component, &errors.first()?.error)))
         .collect();
     print(format!("{}\n", serde_json::json!({ "Topology Name": name, "Comp-Errors": last })))
-}
-
-#[derive(clap::Args)]
-pub struct LogOptions {
-    /// The topology's name or id
-    name: String,
-    /// Keep printing what is added, until the topology is gone
-    #[arg(short, long)]
-    follow: bool,
-    /// Show only this worker, as numbered by `squall status NAME`
-    #[arg(long, value_name = "N")]
-    worker: Option<usize>,
-    /// How many past lines to show of each worker
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 100)]
-    lines: usize,
-}
-
-pub async fn logs(cluster: &Cluster, options: LogOptions) -> Result<()> {
-    let first: TopologyPage = cluster.get(&route(&options.name)).await?;
-    let count = first.workers.len();
-    ensure!(
-        options.worker.is_none_or(|index| index < count),
-        "{} has {count} workers, numbered from 0",
-        options.name
-    );
-    // Where each log was left. A worker that moves starts another log.
-    let mut offsets = BTreeMap::new();
-    let mut unreadable = std::collections::BTreeSet::new();
-    while let Some(TopologyPage { summary, workers, .. }) = page(cluster, &options.name).await? {
-        let mut caught_up = true;
-        for (index, worker) in workers
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| options.worker.is_none_or(|only| only == *index))
-        {
-            let log = (summary.id.clone(), worker.supervisor_id.clone(), worker.port);
-            let query =
-                offsets.get(&log).map(|offset| format!("?offset={offset}")).unwrap_or_default();
-            match cluster.get(&format!("{}/logs/{index}{query}", route(&summary.id))).await {
-                Ok(LogPiece { text, offset }) => {
-                    unreadable.remove(&index);
-                    let is_first = offsets.insert(log, offset).is_none();
-                    let skipped = if is_first {
-                        text.lines().count().saturating_sub(options.lines)
-                    } else {
-                        0
-                    };
-                    print(printable(
-                        &text
-                            .lines()
-                            .skip(skipped)
-                            .map(|line| format!("[{index}] {line}\n"))
-                            .collect::<String>(),
-                    ))?;
-                    caught_up &= text.is_empty();
-                }
-                Err(error) if unreadable.insert(index) => eprintln!("worker {index}: {error:#}"),
-                Err(_) => {}
-            }
-        }
-        if !options.follow {
-            ensure!(unreadable.is_empty(), "some logs could not be read");
-            break;
-        }
-        if caught_up {
-            tokio::time::sleep(FOLLOW_INTERVAL).await;
-        }
-    }
-    Ok(())
 }

@@ -20,17 +20,14 @@ use tracing::{info, warn};
 use crate::disk;
 use crate::http::{Client, Peer, Refusal, SILENCE_LIMIT};
 use crate::nodes::Digest;
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
+use crate::text::hex;
 
 fn finish(hasher: digest::Context) -> Digest {
     hex(hasher.finish().as_ref()).try_into().expect("a SHA-256 has 32 bytes")
 }
 
 /// The SHA-256 of a file.
-pub fn digest_of(path: &Path) -> Result<Digest> {
+pub(crate) fn digest_of(path: &Path) -> Result<Digest> {
     let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut hasher = digest::Context::new(&digest::SHA256);
     let mut buffer = vec![0; 1 << 18];
@@ -126,7 +123,7 @@ impl Artifacts {
     /// Answers a request for an artifact, which also counts as using it.
     pub async fn serve(&self, digest: &Digest) -> Result<Response, Refusal> {
         if !self.has(digest).await {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("no artifact {digest} here")));
+            return Err(Refusal::not_found(format!("no artifact {digest} here")));
         }
         let open = || -> Result<_> {
             let file = File::open(self.path(digest))?;

@@ -10,30 +10,29 @@ use rcgen::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::artifacts::hex;
 use crate::disk;
-use crate::http::secret;
+use crate::http::{Access, secret};
 use crate::nodes::{Ensemble, Identity, Login, WorkerCredentials, decode, encode};
 use crate::settings::Settings;
 use crate::store::{Store, acl};
+use crate::text::hex;
 
 /// The name in every nimbus's certificate. Clients check the role, so hosts can come and go.
-pub const NIMBUS_NAME: &str = "nimbus.squall.internal";
+pub(crate) const NIMBUS_NAME: &str = "nimbus.squall.internal";
 /// The name in the supervisors' certificate.
-pub const SUPERVISOR_NAME: &str = "supervisor.squall.internal";
+pub(crate) const SUPERVISOR_NAME: &str = "supervisor.squall.internal";
 
 const NIMBUS_FILE: &str = "nimbus.json";
 const SUPERVISOR_FILE: &str = "supervisor.json";
 const TOKEN_FILE: &str = "token";
-const READ_TOKEN_FILE: &str = "read-token";
 /// The authority's certificate, which is no secret.
-pub const AUTHORITY_FILE: &str = "authority.pem";
+const AUTHORITY_FILE: &str = "authority.pem";
 /// A key and certificate for the ZooKeeper servers.
-pub const ZOOKEEPER_FILE: &str = "zookeeper.pem";
+const ZOOKEEPER_FILE: &str = "zookeeper.pem";
 
 /// What nimbus holds: everything.
 #[derive(Serialize, Deserialize)]
-pub struct NimbusCredentials {
+pub(crate) struct NimbusCredentials {
     pub(crate) login: Login,
     pub(crate) token: String,
     pub(crate) supervisor: SupervisorCredentials,
@@ -42,13 +41,13 @@ pub struct NimbusCredentials {
 
 /// What a supervisor holds. Its password also opens the daemons' artifacts and logs to each other.
 #[derive(Serialize, Deserialize)]
-pub struct SupervisorCredentials {
+pub(crate) struct SupervisorCredentials {
     pub(crate) login: Login,
     pub(crate) identity: Identity,
 }
 
 /// What a user of the API holds.
-pub struct ClientCredentials {
+pub(crate) struct ClientCredentials {
     pub(crate) token: String,
     pub(crate) authority: String,
 }
@@ -74,6 +73,10 @@ impl NimbusCredentials {
         };
         let login = Login { user: acl::NIMBUS_USER.into(), password, owner };
         Ok(Self { login, token: secret()?, supervisor, authority_key })
+    }
+
+    pub(crate) fn tokens(&self) -> [(Access, String); 3] {
+        [Access::Full, Access::Read, Access::Call].map(|it| (it, token_for(it, &self.token)))
     }
 
     pub(crate) fn authority(&self) -> &str {
@@ -105,10 +108,13 @@ impl SupervisorCredentials {
 }
 
 impl ClientCredentials {
-    /// Reads the token and the authority.
-    pub fn load(directory: &Path) -> Result<Self> {
+    /// Reads the authority, and the full token or else the one for what is `needed`.
+    pub(crate) fn load(directory: &Path, needed: Access) -> Result<Self> {
+        let has_only_that =
+            !directory.join(TOKEN_FILE).exists() && directory.join(token_file(needed)).exists();
+        let file = if has_only_that { token_file(needed) } else { TOKEN_FILE };
         Ok(Self {
-            token: load(directory, TOKEN_FILE)?.trim().into(),
+            token: load(directory, file)?.trim().into(),
             authority: load(directory, AUTHORITY_FILE)?,
         })
     }
@@ -144,8 +150,9 @@ pub fn create_files(settings: &Settings) -> Result<()> {
     let nimbus = NimbusCredentials::load(directory)?;
     let zookeeper = nimbus.issue(settings.zookeeper_hosts())?;
     write_new(SUPERVISOR_FILE, &encode(&nimbus.supervisor))?;
-    write_new(TOKEN_FILE, nimbus.token.as_bytes())?;
-    write_new(READ_TOKEN_FILE, read_token(&nimbus.token).as_bytes())?;
+    for (access, token) in nimbus.tokens() {
+        write_new(token_file(access), token.as_bytes())?;
+    }
     write_new(AUTHORITY_FILE, nimbus.authority().as_bytes())?;
     write_new(ZOOKEEPER_FILE, (zookeeper.key + &zookeeper.certificate).as_bytes())
 }
@@ -177,10 +184,21 @@ fn load_json<T: DeserializeOwned>(directory: &Path, name: &str) -> Result<T> {
         .with_context(|| format!("cannot use {}", directory.join(name).display()))
 }
 
-/// The token that only reads. It follows from the full one, and not the other way round.
-pub(crate) fn read_token(token: &str) -> String {
-    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token.as_bytes());
-    hex(ring::hmac::sign(&key, b"read").as_ref())
+/// A lesser token follows from the full one, and not the other way round.
+pub(crate) fn token_for(access: Access, full: &str) -> String {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, full.as_bytes());
+    match access {
+        Access::Full => full.into(),
+        _ => hex(ring::hmac::sign(&key, token_file(access).as_bytes()).as_ref()),
+    }
+}
+
+fn token_file(access: Access) -> &'static str {
+    match access {
+        Access::Full => TOKEN_FILE,
+        Access::Read => "read-token",
+        Access::Call => "call-token",
+    }
 }
 
 fn authority_params() -> CertificateParams {

@@ -1,7 +1,7 @@
 //! Squall's control plane.
 //!
 //! ZooKeeper holds the cluster's truth as the JSON documents of [`nodes`], reached through
-//! [`store`]. Three kinds of process act on it:
+//! `store`. Three kinds of process act on it:
 //!
 //! - **nimbus** takes submissions and decides which worker runs where;
 //! - a **supervisor** keeps the workers assigned to its host running;
@@ -23,11 +23,15 @@ pub mod nodes;
 mod positions;
 pub mod process;
 pub mod report;
-pub mod store;
+#[cfg_attr(not(feature = "daemons"), allow(dead_code, reason = "a worker needs only a part"))]
+mod store;
+pub mod text;
 pub mod tls;
 
 #[cfg(feature = "web")]
 pub mod api;
+#[cfg(feature = "web")]
+mod confidential;
 #[cfg(feature = "web")]
 pub mod http;
 #[cfg(feature = "web")]
@@ -36,7 +40,7 @@ mod watch;
 pub mod web;
 
 #[cfg(feature = "daemons")]
-pub mod artifacts;
+mod artifacts;
 #[cfg(feature = "daemons")]
 pub mod credentials;
 #[cfg(feature = "daemons")]

@@ -10,7 +10,7 @@ use squall_control::launch::{self, DESCRIBE_FLAG, Handover, Question, WORKER_FLA
 use squall_control::nodes::{Component, Shape};
 
 use crate::flags::RunFlags;
-use crate::{ComponentDescription, KEY_GROUPS, Result, Topology, anyhow};
+use crate::{ComponentDescription, KEY_GROUPS, Plan, Result, Topology, anyhow};
 
 /// What a command line asks for, with the directory that holds the details.
 pub(crate) enum Request {
@@ -67,26 +67,9 @@ fn describe(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>)
     }
     let plan = topology.plan()?;
     let description = plan.description();
-    let component = |component: ComponentDescription| {
-        let is_keyed = component
-            .inputs
-            .iter()
-            .any(|input| matches!(&input.grouping[..], "fields" | "partial-key"));
-        Component {
-            name: component.name,
-            spout: component.is_spout,
-            tasks: component.tasks,
-            max_tasks: is_keyed.then_some(KEY_GROUPS),
-            stays_on_host: component.stays_on_host,
-            host: component.host,
-        }
-    };
     let answer = launch::Description {
         name: description.name,
-        shape: Shape {
-            workers: plan.workers(),
-            parallelism: description.components.into_iter().map(component).collect(),
-        },
+        shape: shape(&plan),
         settings: description
             .settings
             .iter()
@@ -101,4 +84,32 @@ fn describe(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>)
             .max(1),
     };
     answer.write(directory)
+}
+
+fn shape(plan: &Plan) -> Shape {
+    let component = |component: ComponentDescription| Component {
+        name: component.name,
+        spout: component.is_spout,
+        tasks: component.tasks,
+        max_tasks: component.is_keyed.then_some(KEY_GROUPS),
+        stays_on_host: component.stays_on_host,
+        host: component.host,
+    };
+    let parallelism = plan.description().components.into_iter().map(component).collect();
+    Shape { workers: plan.workers(), parallelism }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::prelude::*;
+
+    #[test]
+    fn a_rebalance_is_told_the_limit_of_a_bolt_that_combines() {
+        let mut topology = Topology::new("sums");
+        let numbers = topology.spout("numbers", || IterSpout::new(0..9_u64));
+        let sum = || bolt_fn::<(u64, u64), (), _>(|_, _| Ok(()));
+        topology.bolt("sum", sum).combine(&numbers, |_, _| Ok(()));
+        let components = super::shape(&topology.plan().unwrap()).parallelism;
+        assert_eq!([components[0].max_tasks, components[1].max_tasks], [None, Some(4096)]);
+    }
 }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
+use squall_control::text::{brief, percent};
 use terminal_size::{Height, Width, terminal_size_of};
 
 use crate::{Metrics, TaskMetrics};
@@ -42,7 +43,7 @@ impl StatusLine {
         for (component, before) in components.iter().zip(&mut self.handled) {
             let more =
                 handled(component).saturating_sub(std::mem::replace(before, handled(component)));
-            let _ = write!(line, "| {} {}/s ", component.component, si(more as f64 / seconds));
+            let _ = write!(line, "| {} {}/s ", component.component, brief(more as f64 / seconds));
         }
         let line: String = line.chars().take(columns.into()).collect();
         eprint!("\x1b7\x1b[1;{}r\x1b[{rows};1H\x1b[2K\x1b[7m{line}\x1b[0m\x1b8", rows - 1);
@@ -85,7 +86,7 @@ pub fn table(metrics: &Metrics, took: Duration) -> String {
             counters.failed.max(counters.errors).to_string(),
             latency(0.5),
             latency(0.99),
-            format!("{:.0}%", 100.0 * sum.busy.div_duration_f64(took) / tasks as f64),
+            percent(sum.busy.div_duration_f64(took) / tasks as f64),
         ]);
     }
 
@@ -104,12 +105,4 @@ pub fn table(metrics: &Metrics, took: Duration) -> String {
 
 fn handled(component: &TaskMetrics) -> u64 {
     if component.is_spout { component.counters.emitted } else { component.counters.executed }
-}
-
-fn si(rate: f64) -> String {
-    match rate {
-        1e6.. => format!("{:.1}M", rate / 1e6),
-        1e3.. => format!("{:.1}k", rate / 1e3),
-        _ => format!("{rate:.0}"),
-    }
 }

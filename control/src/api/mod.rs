@@ -26,13 +26,13 @@ pub struct Submission {
     #[serde(default)]
     pub replace: bool,
     #[serde(default)]
-    pub state: Keeping,
+    pub state: Lineage,
 }
 
 /// Which state a submitted topology starts from.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Keeping {
+pub struct Lineage {
     pub is_checkpointed: bool,
     /// Not from that of the topology which it replaces.
     pub fresh: bool,
@@ -74,7 +74,7 @@ pub(crate) fn cpu_points(cores: usize) -> f64 {
 
 /// The query of `GET /topology/{id}/logs/{worker}`.
 #[derive(Deserialize)]
-pub struct LogQuery {
+pub(crate) struct LogQuery {
     /// Where the last piece ended. Without it, the reply is the end of the log.
     pub offset: Option<u64>,
 }

@@ -269,15 +269,3 @@ pub struct ComponentError {
     pub error_port: u16,
     pub error_lapsed_secs: u64,
 }
-
-impl From<crate::nodes::ErrorReport> for ComponentError {
-    fn from(report: crate::nodes::ErrorReport) -> Self {
-        Self {
-            error: report.error,
-            error_time: report.at,
-            error_host: report.worker.host,
-            error_port: report.worker.port,
-            error_lapsed_secs: crate::nodes::unix_now().saturating_sub(report.at),
-        }
-    }
-}

@@ -1,37 +1,26 @@
-//! The asking side.
+//! One request to one daemon.
 
-use std::net::SocketAddr;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Body;
 use axum::http::request::Builder;
 use axum::http::{Method, Request, StatusCode, header};
 use axum::response::Response;
-use futures_util::TryStreamExt;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use squall_dataplane::call::LONGEST_TIMEOUT;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 use super::daemon::TUNNEL_PROTOCOL;
 use super::{PREFIX, REPLY_BYTES, Refusal, SILENCE_LIMIT};
-use crate::api::Nimbuses;
-use crate::artifacts;
-use crate::credentials::{ClientCredentials, NIMBUS_NAME, SUPERVISOR_NAME, read_token};
+use crate::credentials::{NIMBUS_NAME, SUPERVISOR_NAME};
 use crate::inquiry::Tunnel;
-use crate::nodes::{Address, Digest};
-use crate::settings::Settings;
+use crate::nodes::Address;
 use crate::tls::{Connector, dial};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-/// Long enough for an election with default settings.
-const LEADER_SEARCH: Duration = Duration::from_secs(15);
 
 /// A daemon, and the role it has to prove.
 #[derive(Clone)]
@@ -52,7 +41,7 @@ impl Peer {
 
 /// A request that certainly had no effect.
 #[derive(Debug)]
-struct Unreachable;
+pub struct Unreachable;
 
 impl std::fmt::Display for Unreachable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -67,12 +56,11 @@ pub enum Payload {
     File { content: Body, size: u64 },
 }
 
-/// Sends one request to one daemon.
 #[derive(Clone)]
 pub struct Client {
     /// A local run has none.
-    tls: Option<Connector>,
-    token: String,
+    pub(super) tls: Option<Connector>,
+    pub(super) token: String,
     /// How long a reply may take to begin.
     patience: Duration,
 }
@@ -84,6 +72,10 @@ impl Client {
             token: token.into(),
             patience: SILENCE_LIMIT,
         })
+    }
+
+    pub fn without_tls(token: &str) -> Self {
+        Self { tls: None, token: token.into(), patience: SILENCE_LIMIT }
     }
 
     /// For requests that take this long by their nature.
@@ -126,7 +118,7 @@ impl Client {
         Ok(Box::new(TokioIo::new(hyper::upgrade::on(reply).await?)))
     }
 
-    async fn exchange(
+    pub async fn exchange(
         &self,
         peer: &Peer,
         request: Builder,
@@ -178,180 +170,8 @@ impl Client {
     }
 }
 
-async fn read(body: Body) -> Result<axum::body::Bytes> {
+pub async fn read(body: Body) -> Result<axum::body::Bytes> {
     Ok(timeout(SILENCE_LIMIT, axum::body::to_bytes(body, REPLY_BYTES))
         .await
         .context("the reply stalled")??)
-}
-
-/// The API of whichever nimbus leads.
-pub struct Cluster {
-    client: Client,
-    /// Whom to ask, in order. The last to answer comes first.
-    candidates: Mutex<Vec<Address>>,
-}
-
-impl Cluster {
-    /// Prepares to ask the cluster of these settings.
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let ClientCredentials { token, authority } =
-            ClientCredentials::load(&settings.credentials_dir)?;
-        Ok(Self {
-            client: Client::new(&authority, &token)?,
-            candidates: settings.nimbus_seeds.clone().into(),
-        })
-    }
-
-    /// Prepares to ask the local run that printed this link.
-    pub fn local(link: &str) -> Result<Self> {
-        let parts = link.trim().strip_prefix("http://").and_then(|it| it.split_once("/#token="));
-        let parts = parts.and_then(|(at, token)| Some((at.parse::<SocketAddr>().ok()?, token)));
-        let (at, token) =
-            parts.context("a local run's link is like http://127.0.0.1:PORT/#token=TOKEN")?;
-        Ok(Self {
-            client: Client { tls: None, token: token.into(), patience: SILENCE_LIMIT },
-            candidates: vec![Address { host: at.ip().to_string(), port: at.port() }].into(),
-        })
-    }
-
-    /// Gets a route under `/api/v1`.
-    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        self.ask_leader(true, async |leader| {
-            self.client.json(leader, Method::GET, route, None).await
-        })
-        .await
-    }
-
-    /// Gets the bytes of a route for which nimbus itself waits up to `patience`.
-    pub async fn get_slowly(&self, route: &str, patience: Duration) -> Result<Vec<u8>> {
-        // A nimbus that has frozen is passed over by a quick question.
-        self.get::<Nimbuses>("/nimbus/summary").await?;
-        let client = self.client.patient(patience + SILENCE_LIMIT);
-        let get =
-            async |leader: &Peer| read(client.send(leader, Method::GET, route, None).await?).await;
-        Ok(self.ask_leader(true, get).await?.into())
-    }
-
-    /// Posts to a route under `/api/v1`.
-    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
-        let json = serde_json::to_vec(body)?;
-        // Finding the leader by a question keeps a command away from a nimbus that has frozen.
-        self.get::<Nimbuses>("/nimbus/summary").await?;
-        let post = async |leader: &Peer| {
-            self.client.json(leader, Method::POST, route, Some(Payload::Json(json.clone()))).await
-        };
-        self.ask_leader(false, post).await
-    }
-
-    /// Calls a topology's function once, and waits for as long as that takes.
-    pub async fn call(&self, function: &str, arguments: String) -> Result<String> {
-        let request = Request::post(format!("/drpc/{}", crate::store::escape(function)));
-        let (leader, client) =
-            (Peer::nimbus(&self.leader().await?), self.client.patient(LONGEST_TIMEOUT));
-        let reply = client.exchange(&leader, request, Some(Payload::Text(arguments))).await?;
-        Ok(String::from_utf8(read(reply.into_body()).await?.into())?)
-    }
-
-    async fn leader(&self) -> Result<Address> {
-        self.get::<Nimbuses>("/nimbus/summary").await?;
-        Ok(self.candidates.lock().expect("nothing panics under this lock")[0].clone())
-    }
-
-    /// A link to the leader's web UI, which signs its holder in.
-    pub async fn link(&self, only_reads: bool) -> Result<String> {
-        let leader = self.leader().await?;
-        let scheme = if leader.is_loopback() { "http" } else { "https" };
-        let token = &self.client.token;
-        let token = if only_reads { &read_token(token) } else { token };
-        Ok(format!("{scheme}://{leader}/#token={token}"))
-    }
-
-    /// The most bytes that nimbus takes in one upload.
-    pub async fn upload_limit(&self) -> Result<u64> {
-        Ok(self.get::<Nimbuses>("/nimbus/summary").await?.upload_limit)
-    }
-
-    /// Uploads a file unless nimbus has it, telling `progress` how many bytes have gone.
-    pub async fn upload(
-        &self,
-        path: &Path,
-        progress: impl Fn(u64) + Send + Sync + 'static,
-    ) -> Result<Digest> {
-        let size = path.metadata()?.len();
-        artifacts::check_size(size, self.upload_limit().await?)?;
-        let digest = artifacts::digest_of(path)?;
-        let (route, progress) = (artifacts::route(&digest), Arc::new(progress));
-        let upload = async |leader: &Peer| {
-            if self.client.send(leader, Method::HEAD, &route, None).await.is_ok() {
-                return Ok(());
-            }
-            let (progress, mut sent) = (progress.clone(), 0);
-            let content = Body::from_stream(
-                artifacts::stream(std::fs::File::open(path)?).inspect_ok(move |chunk| {
-                    sent += chunk.len() as u64;
-                    progress(sent);
-                }),
-            );
-            self.client
-                .send(leader, Method::PUT, &route, Some(Payload::File { content, size }))
-                .await
-                .map(drop)
-        };
-        self.ask_leader(true, upload).await?;
-        Ok(digest)
-    }
-
-    /// Tries one nimbus after another. A request that may have been carried out is sent again only
-    /// if it is `repeatable`.
-    async fn ask_leader<T>(
-        &self,
-        repeatable: bool,
-        ask: impl AsyncFn(&Peer) -> Result<T>,
-    ) -> Result<T> {
-        let candidates = || self.candidates.lock().expect("nothing panics under this lock");
-        let began = Instant::now();
-        loop {
-            let mut queue = candidates().clone();
-            let (mut failures, mut somebody_home) = (Vec::new(), false);
-            while let Some(address) = queue.get(failures.len()).cloned() {
-                let error = match ask(&Peer::nimbus(&address)).await {
-                    Ok(reply) => {
-                        queue.swap(0, failures.len());
-                        *candidates() = queue;
-                        return Ok(reply);
-                    }
-                    Err(error) => error,
-                };
-                match error.downcast_ref::<Refusal>() {
-                    Some(refusal) if refusal.status == StatusCode::SERVICE_UNAVAILABLE => {
-                        somebody_home = true;
-                        let unknown =
-                            refusal.leader.clone().filter(|leader| !queue.contains(leader));
-                        queue.extend(unknown);
-                    }
-                    Some(_) => return Err(error),
-                    None if repeatable || error.is::<Unreachable>() => {}
-                    None => {
-                        return Err(error.context(
-                            "the command may or may not have been carried out; see `squall list`",
-                        ));
-                    }
-                }
-                failures.push(format!("{address}: {error:#}"));
-            }
-            if !somebody_home || began.elapsed() > LEADER_SEARCH {
-                ensure!(
-                    self.client.tls.is_some(),
-                    "the local run is not there ({})",
-                    failures.concat()
-                );
-                let advice = match somebody_home {
-                    true => "check that most of ZooKeeper's servers run, and see nimbus's log",
-                    false => "check nimbus.seeds, and that `squall nimbus` runs there",
-                };
-                bail!("found no leading nimbus ({}); {advice}", failures.join("; "));
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    }
 }

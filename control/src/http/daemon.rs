@@ -2,21 +2,19 @@
 
 use std::convert::Infallible;
 
-use crate::inquiry::Tunnel;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
-use axum::serve::Listener;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::server::converse;
-use super::{SILENCE_LIMIT, bears, unauthorized};
+use super::SILENCE_LIMIT;
+use super::server::{accept, converse};
+use crate::inquiry::Tunnel;
 use crate::nodes::{Address, Identity};
 
 /// The first byte of every TLS connection, and of no HTTP request.
@@ -35,24 +33,19 @@ impl Server {
         Ok(Self { listener, tls: crate::tls::acceptor(identity, None)? })
     }
 
-    pub async fn serve(mut self, routes: Router) -> Infallible {
-        loop {
-            let (stream, _) = Listener::accept(&mut self.listener).await;
-            tokio::spawn(admit(stream, self.tls.clone(), routes.clone()));
-        }
+    pub async fn serve(self, routes: Router) -> Infallible {
+        accept(self.listener, |stream| admit(stream, self.tls.clone(), routes.clone())).await
     }
 }
 
 async fn admit(stream: TcpStream, tls: TlsAcceptor, routes: Router) -> std::io::Result<()> {
-    stream.set_nodelay(true)?;
     let mut first = [0];
     timeout(SILENCE_LIMIT, stream.peek(&mut first)).await??;
     if first != [TLS_HANDSHAKE] && stream.peer_addr()?.ip().is_loopback() {
-        converse(stream, routes).await;
+        converse(stream, routes).await
     } else {
-        converse(timeout(SILENCE_LIMIT, tls.accept(stream)).await??, routes).await;
+        converse(timeout(SILENCE_LIMIT, tls.accept(stream)).await??, routes).await
     }
-    Ok(())
 }
 
 /// What a tunnel's connection is upgraded to.
@@ -68,13 +61,4 @@ pub fn splice(request: Request, mut tunnel: Tunnel) -> impl IntoResponse {
         StatusCode::SWITCHING_PROTOCOLS,
         [(header::CONNECTION, "upgrade"), (header::UPGRADE, TUNNEL_PROTOCOL)],
     )
-}
-
-/// Shuts `routes` to every request that carries none of `tokens`.
-pub fn require_token(routes: Router, tokens: &[&str]) -> Router {
-    let accepted: Vec<String> = tokens.iter().map(|&token| token.into()).collect();
-    routes.route_layer(from_fn(move |request: Request, next: Next| {
-        let allowed = accepted.iter().any(|token| bears(&request, token));
-        async move { if allowed { Ok(next.run(request).await) } else { Err(unauthorized()) } }
-    }))
 }

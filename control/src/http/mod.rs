@@ -2,8 +2,11 @@
 //!
 //! Every request carries a bearer token. Servers speak TLS, and on loopback also plain HTTP.
 
+mod access;
 #[cfg(feature = "daemons")]
 mod client;
+#[cfg(feature = "daemons")]
+mod cluster;
 #[cfg(feature = "daemons")]
 mod daemon;
 mod server;
@@ -16,13 +19,15 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
+pub use self::access::Access;
+pub(crate) use self::access::{Tokens, secret};
 #[cfg(feature = "daemons")]
-pub use self::client::Cluster;
-pub(crate) use self::server::{bears, secret, serve_plainly, unauthorized};
+pub use self::cluster::Cluster;
+pub(crate) use self::server::serve_plainly;
 #[cfg(feature = "daemons")]
 pub(crate) use self::{
     client::{Client, Payload, Peer},
-    daemon::{Server, require_token, splice},
+    daemon::{Server, splice},
 };
 use crate::nodes::Address;
 
@@ -36,9 +41,8 @@ pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Refusal {
-    /// The reply's status.
     #[serde(skip)]
-    pub status: StatusCode,
+    pub(crate) status: StatusCode,
     error: String,
     error_message: String,
     /// Whom to ask instead, from a nimbus that does not lead.
@@ -61,6 +65,11 @@ impl Refusal {
 
     pub(crate) fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    /// A worker or its supervisor cannot be reached.
+    pub(crate) fn bad_gateway(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, message)
     }
 
     #[cfg(feature = "daemons")]

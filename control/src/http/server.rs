@@ -1,26 +1,46 @@
-//! The serving side, and its tokens.
+//! Taking connections, and speaking HTTP on them.
 
 use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use axum::Router;
-use axum::extract::Request;
-use axum::http::{StatusCode, header};
 use axum::serve::Listener;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use subtle::ConstantTimeEq;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 
-use super::{Refusal, SILENCE_LIMIT};
+use super::SILENCE_LIMIT;
+
+const MOST_CONNECTIONS: u64 = 10_000;
 
 /// Serves without TLS, as a local run does.
-pub async fn serve_plainly(mut listener: TcpListener, routes: Router) -> Infallible {
+pub async fn serve_plainly(listener: TcpListener, routes: Router) -> Infallible {
+    accept(listener, |stream| converse(stream, routes.clone())).await
+}
+
+/// Gives each connection a task. Beyond a limit they wait in the kernel's queue, since anyone can
+/// open them, and the process needs descriptors for its own work.
+pub(super) async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
+    mut listener: TcpListener,
+    attend: impl Fn(TcpStream) -> F,
+) -> Infallible {
+    // A local run may have two servers.
+    let share = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 3;
+    let places = Arc::new(Semaphore::new(share.min(MOST_CONNECTIONS) as usize));
     loop {
+        let place = places.clone().acquire_owned().await;
         let (stream, _) = Listener::accept(&mut listener).await;
         if stream.set_nodelay(true).is_ok() {
-            tokio::spawn(converse(stream, routes.clone()));
+            let conversation = attend(stream);
+            tokio::spawn(async move {
+                // A client that hangs up or talks nonsense is its own problem.
+                let _ = conversation.await;
+                drop(place);
+            });
         }
     }
 }
@@ -28,30 +48,12 @@ pub async fn serve_plainly(mut listener: TcpListener, routes: Router) -> Infalli
 pub(super) async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     routes: Router,
-) {
-    // A client that hangs up or talks nonsense is its own problem.
-    let _ = hyper::server::conn::http1::Builder::new()
+) -> io::Result<()> {
+    hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(SILENCE_LIMIT)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
         .with_upgrades()
-        .await;
-}
-
-/// 256 random bits, in hexadecimal.
-pub fn secret() -> Result<String> {
-    let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
-    let bytes = bytes.ok().context("the system gives no random numbers")?.expose();
-    Ok(bytes.map(|byte| format!("{byte:02x}")).concat())
-}
-
-pub fn bears(request: &Request, token: &str) -> bool {
-    let header = request.headers().get(header::AUTHORIZATION);
-    let offered = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    offered.is_some_and(|offered| offered.ct_eq(token.as_bytes()).into())
-}
-
-pub fn unauthorized() -> Refusal {
-    let message = "this needs the cluster's token, as `Authorization: Bearer TOKEN`";
-    Refusal::new(StatusCode::UNAUTHORIZED, message)
+        .await
+        .map_err(io::Error::other)
 }

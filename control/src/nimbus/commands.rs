@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use axum::http::StatusCode;
 use serde_json::Value;
 use squall_dataplane::{Settings, keys};
 
@@ -15,9 +14,9 @@ use crate::store::View;
 
 /// Task ids have 16 bits.
 const MAX_TASKS: usize = 65_534;
+
 // A ZooKeeper node holds under 1 MiB. An assignment takes up to 7 bytes a task and some 200 a
 // worker, and a beat up to 200 bytes a task.
-
 const MAX_WORKERS: usize = 1_000;
 const MAX_TASKS_PER_WORKER: usize = 4_000;
 const MAX_TOPOLOGY_BYTES: usize = 100_000;
@@ -27,10 +26,9 @@ const MAX_NAME: usize = 64;
 pub fn find<'a>(view: &'a View, wanted: &str) -> Result<(&'a String, &'a Topology), Refusal> {
     let by_name = || named(view, wanted).min_by_key(|(_, topology)| topology.replaces().is_some());
     view.topologies.get_key_value(wanted).or_else(by_name).ok_or_else(|| {
-        Refusal::new(
-            StatusCode::NOT_FOUND,
-            format!("no topology is called {wanted:?}; `squall list` shows those there are"),
-        )
+        Refusal::not_found(format!(
+            "no topology is called {wanted:?}; `squall list` shows those there are"
+        ))
     })
 }
 
@@ -170,7 +168,7 @@ pub fn rebalance(
 /// The engine judges the settings here, since a mistake would otherwise stop every worker.
 fn with_settings(job: &Job, changes: BTreeMap<String, Value>) -> Result<Job, Refusal> {
     require(!changes.contains_key(keys::WORKERS), || {
-        format!("change {} with `rebalance -n`", keys::WORKERS)
+        format!("change {} with `rebalance --workers`", keys::WORKERS)
     })?;
     require(!changes.contains_key(keys::STATE_STORE), || {
         format!("{} cannot change while a topology runs", keys::STATE_STORE)

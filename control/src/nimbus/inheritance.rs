@@ -3,7 +3,7 @@
 use squall_dataplane::keys;
 use squall_store::Location;
 
-use crate::api::Keeping;
+use crate::api::Lineage;
 use crate::http::Refusal;
 use crate::nodes::{Commits, Topology};
 use crate::settings::STATE_STORE;
@@ -13,7 +13,7 @@ use crate::store::View;
 pub fn locate(
     view: &View,
     (id, topology): (&str, &Topology),
-    Keeping { is_checkpointed, fresh, resume }: &Keeping,
+    Lineage { is_checkpointed, fresh, resume }: &Lineage,
     commits: &Commits,
     usual: Option<&Location>,
 ) -> Result<Option<String>, Refusal> {

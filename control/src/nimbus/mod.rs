@@ -7,39 +7,37 @@ pub(crate) mod commands;
 mod homes;
 mod inheritance;
 mod leader;
-mod pages;
 pub(crate) mod reconcile;
+mod replication;
 mod routes;
 mod scheduler;
 mod site;
+mod submission;
+mod summaries;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
-use tracing::{info, warn};
+use tracing::info;
 use zookeeper_client::{Acls, CreateMode};
 
 use self::leader::Session;
 use self::reconcile::Reconciler;
 use crate::artifacts::Artifacts;
 use crate::credentials::{NIMBUS_NAME, NimbusCredentials};
-use crate::http::{Client, Peer, Refusal, Server};
+use crate::http::{Client, Refusal, Server};
 use crate::nodes::{self, Address, encode, unix_now};
 use crate::settings::Settings;
 use crate::stopwatch::Stopwatch;
 use crate::store::{
-    ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
+    ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Watch, acl,
 };
 use crate::web::{self, Watches};
 use crate::{RELEASE, disk};
-
-/// How long an artifact that no topology uses is kept. A new upload is one, until it is submitted.
-const ARTIFACT_GRACE: Duration = Duration::from_secs(600);
-const REPLICATION_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Nimbus {
     settings: Settings,
@@ -60,6 +58,9 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
     let ensemble = settings.ensemble(credentials.authority())?;
     let directory = settings.local_dir.join("nimbus");
     let _lock = disk::occupy(&directory)?;
+    // Each open call holds a connection, and the usual soft limit is about a thousand.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let address = settings.here(settings.nimbus_port);
     // The host's name is for tools such as curl.
     let server =
@@ -153,50 +154,5 @@ impl Nimbus {
                 session.view.nimbuses.values().next().map(|first| first.address.clone()),
             )),
         }
-    }
-
-    /// Keeps a copy of every artifact in use, and drops the rest.
-    async fn replicate(&self) -> Infallible {
-        let mut complaints = BTreeSet::new();
-        loop {
-            let mut needs = Vec::new();
-            if let Some(Session { view, .. }) = &*self.session.lock().await {
-                for (id, topology) in commands::living(view) {
-                    needs.extend(
-                        topology
-                            .job
-                            .artifacts()
-                            .map(|digest| (digest.clone(), self.holders(view, id))),
-                    );
-                }
-                if view.unreadable.is_empty() {
-                    self.artifacts
-                        .prune(&needs.iter().map(|(digest, _)| digest).collect(), ARTIFACT_GRACE);
-                }
-            }
-            let earlier = std::mem::take(&mut complaints);
-            for (digest, holders) in needs {
-                if let Err(error) = self.artifacts.ensure(&digest, &self.client, &holders).await {
-                    if !earlier.contains(&digest) {
-                        warn!("{error:#}");
-                    }
-                    complaints.insert(digest);
-                }
-            }
-            tokio::time::sleep(REPLICATION_INTERVAL).await;
-        }
-    }
-
-    /// The other nimbuses, and the supervisors that run the topology.
-    fn holders(&self, view: &View, id: &str) -> Vec<Peer> {
-        let nimbuses = view.nimbuses.values().filter(|other| other.address != self.address);
-        let workers =
-            view.assignments.get(id).into_iter().flat_map(|assignment| &assignment.workers);
-        let nodes: BTreeSet<_> = workers.map(|worker| &worker.node).collect();
-        let supervisors = nodes.into_iter().filter_map(|node| view.supervisors.get(node));
-        nimbuses
-            .map(|other| Peer::nimbus(&other.address))
-            .chain(supervisors.map(|host| Peer::supervisor(&host.address)))
-            .collect()
     }
 }

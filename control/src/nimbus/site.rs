@@ -1,14 +1,14 @@
 //! The cluster, as the API sees it. All of it is the leader's to tell.
 
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use serde::de::DeserializeOwned;
 
-use super::{Nimbus, commands, pages};
+use super::{Nimbus, commands, summaries};
 use crate::api::LogPiece;
 use crate::http::{Payload, Peer, Refusal};
 use crate::inquiry::{Answer, Inquiry, Tunnel};
 use crate::nodes::{Placement, encode};
-use crate::web::{Command, Daemons, ErrorReports, Site, Standing, Watches};
+use crate::web::{Command, Daemons, RecordedErrors, Site, Standing, Watches};
 
 impl Site for Nimbus {
     const MODE: &str = "cluster";
@@ -26,8 +26,8 @@ impl Site for Nimbus {
     async fn daemons(&self) -> Result<Daemons, Refusal> {
         let view = &self.leading().await?.view;
         Ok(Daemons {
-            nimbuses: pages::nimbuses(view, self.settings.upload_limit),
-            supervisors: pages::supervisors(view),
+            nimbuses: summaries::nimbuses(view, self.settings.upload_limit),
+            supervisors: summaries::supervisors(view),
             configuration: self.settings.flat(),
         })
     }
@@ -35,19 +35,20 @@ impl Site for Nimbus {
     async fn topologies(&self) -> Result<Vec<Standing>, Refusal> {
         let session = self.leading().await?;
         Ok(commands::living(&session.view)
-            .map(|(id, it)| pages::standing(&session, id, it))
+            .map(|(id, it)| summaries::standing(&session, id, it))
             .collect())
     }
 
     async fn topology(&self, wanted: &str) -> Result<Standing, Refusal> {
         let session = self.leading().await?;
         let (id, topology) = commands::find(&session.view, wanted)?;
-        Ok(pages::standing(&session, id, topology))
+        Ok(summaries::standing(&session, id, topology))
     }
 
-    async fn errors(&self, id: &str) -> Result<ErrorReports, Refusal> {
+    async fn errors(&self, id: &str) -> Result<RecordedErrors, Refusal> {
         let store = self.leading().await?.store()?;
-        Ok(store.errors(id).await?)
+        let reports = store.errors(id).await?.into_iter();
+        Ok(reports.map(|(name, all)| (name, all.into_iter().map(Into::into).collect())).collect())
     }
 
     async fn log(&self, id: &str, worker: usize, offset: Option<u64>) -> Result<LogPiece, Refusal> {
@@ -56,7 +57,7 @@ impl Site for Nimbus {
         let route = format!("/logs/{id}/{}{offset}", worker.address.port);
         let piece = self.client.json(&supervisor, Method::GET, &route, None).await;
         piece.map_err(|error| {
-            bad_gateway(format!("supervisor at {}: {error:#}", supervisor.address))
+            Refusal::bad_gateway(format!("supervisor at {}: {error:#}", supervisor.address))
         })
     }
 
@@ -71,7 +72,7 @@ impl Site for Nimbus {
         let (client, payload) = (self.client.patient(inquiry.patience()), encode(inquiry));
         match client.json(&supervisor, Method::POST, &route, Some(Payload::Json(payload))).await {
             Ok(Answer { outcome }) => outcome.map_err(Refusal::conflict),
-            Err(error) => Err(bad_gateway(format!("{error:#}"))),
+            Err(error) => Err(Refusal::bad_gateway(format!("{error:#}"))),
         }
     }
 
@@ -105,12 +106,8 @@ impl Nimbus {
         let worker = view.assignments.get(id).and_then(|assignment| assignment.workers.get(index));
         let worker =
             worker.ok_or_else(|| Refusal::not_found(format!("{id} has no worker {index}")))?;
-        let away = || bad_gateway(format!("supervisor {} is away", worker.node));
+        let away = || Refusal::bad_gateway(format!("supervisor {} is away", worker.node));
         let supervisor = view.supervisors.get(&worker.node).ok_or_else(away)?;
         Ok((worker.clone(), Peer::supervisor(&supervisor.address)))
     }
-}
-
-fn bad_gateway(message: String) -> Refusal {
-    Refusal::new(StatusCode::BAD_GATEWAY, message)
 }

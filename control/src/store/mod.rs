@@ -15,13 +15,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::{select_all, try_join_all};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use tracing::warn;
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
-pub use self::view::{View, Watch};
+#[cfg(feature = "daemons")]
+pub use self::view::View;
+pub use self::view::Watch;
 use crate::nodes::{Address, Ensemble, ErrorReport, Login, decode, encode};
+use crate::text::escape;
 
 /// The directory of [`Topology`](crate::nodes::Topology) nodes.
 pub const STORMS: &str = "/storms";
@@ -44,12 +47,6 @@ pub const CREDENTIALS: &str = "/credentials";
 
 const ERRORS_KEPT: usize = 10;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-
-/// Makes any text one segment of a path, in ZooKeeper or in a URL.
-pub fn escape(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-    utf8_percent_encode(text, RESERVED).to_string()
-}
 
 /// One connection to ZooKeeper, with paths relative to the cluster's root.
 pub struct Store {

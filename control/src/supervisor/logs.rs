@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::LogPiece;
 use crate::disk;
 use crate::nodes::WorkerId;
-use crate::store::escape;
+use crate::text::escape;
 
 /// Opens each life of a worker in its log.
 const BEGINNING: &str = "--- worker starts ---\n";

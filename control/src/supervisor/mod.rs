@@ -5,42 +5,34 @@
 
 mod keeper;
 mod logs;
+mod orders;
 pub(crate) mod reconcile;
+mod routes;
 pub mod warden;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use axum::body::Bytes;
-use axum::extract::{Path, Query, Request, State};
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::info;
 use zookeeper_client::CreateMode;
 
 use self::keeper::Keeper;
 use self::logs::Logs;
+use self::orders::Orders;
 use self::workers::Workers;
-use crate::api::LogQuery;
 use crate::artifacts::Artifacts;
 use crate::credentials::SupervisorCredentials;
-use crate::http::{Client, PREFIX, Refusal, Server, require_token, splice};
-use crate::inquiry::Contact;
-use crate::launch::{Duty, Handover};
-use crate::nodes::{self, Address, Digest, Ensemble, Supervised, WorkerId, unix_now};
+use crate::http::{Client, Server};
+use crate::nodes::{self, Ensemble, Supervised, unix_now};
 use crate::settings::Settings;
 use crate::stopwatch::Stopwatch;
-use crate::store::{
-    ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, View, Watch, acl,
-};
+use crate::store::{ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Watch, acl};
 use crate::{RELEASE, disk};
 
 /// What both halves share.
@@ -55,41 +47,6 @@ struct Host {
     artifacts: Artifacts,
     logs: Logs,
     client: Client,
-}
-
-/// What ZooKeeper wants of this host. A copy on the disk serves when it is away.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Orders {
-    /// By topology id.
-    duties: BTreeMap<String, Duty>,
-    /// Topologies whose nodes cannot be read.
-    obscure: BTreeSet<String>,
-    /// Who has the artifacts.
-    nimbuses: Vec<Address>,
-}
-
-impl Handover for Orders {
-    const FILE: &str = "assignments.json";
-}
-
-impl Orders {
-    fn for_node(node: &str, view: &View) -> Self {
-        let here = view
-            .assignments
-            .iter()
-            .filter(|(_, assignment)| assignment.workers.iter().any(|worker| worker.node == node));
-        let duties = here.filter_map(|(id, assignment)| {
-            let (topology, credentials) =
-                (view.topologies.get(id)?.clone(), view.credentials.get(id)?.clone());
-            Some((id.clone(), Duty { topology, assignment: assignment.clone(), credentials }))
-        });
-        let unreadable = view.unreadable.iter().filter_map(|path| path.rsplit('/').next());
-        Self {
-            duties: duties.collect(),
-            obscure: unreadable.filter(|id| view.is_obscure(id)).map(Into::into).collect(),
-            nimbuses: view.nimbuses.values().map(|nimbus| nimbus.address.clone()).collect(),
-        }
-    }
 }
 
 /// Runs a supervisor until it meets something that only an operator can mend.
@@ -120,14 +77,13 @@ pub async fn run(settings: Settings) -> Result<Infallible> {
         directory,
         cores,
     });
-    let routes = require_token(routes(host.clone()), &[&login.password]);
     let (orders, orders_in) = watch::channel(None);
     let (account, mut account_in) = watch::channel(Vec::new());
     let session = async |store: Arc<Store>| host.converse(&store, &orders, &mut account_in).await;
     tokio::select! {
         refusal = acl::serve_tree(&host.ensemble, &login, &login, session) => Err(refusal),
         stopped = Keeper::new(host.clone()).run(orders_in, account) => stopped,
-        never = server.serve(Router::new().nest(PREFIX, routes)) => Ok(never),
+        never = server.serve(routes::all(host.clone(), &login.password)) => Ok(never),
     }
 }
 
@@ -213,31 +169,4 @@ impl Host {
             workers,
         }
     }
-}
-
-/// What nimbus may ask of a supervisor.
-fn routes(host: Arc<Host>) -> Router {
-    let artifact = async |State(host): State<Arc<Host>>, Path(digest): Path<Digest>| {
-        host.artifacts.serve(&digest).await
-    };
-    let log = async |State(host): State<Arc<Host>>,
-                     Path((topology, port)): Path<(String, u16)>,
-                     Query(query): Query<LogQuery>| {
-        host.logs.of(&topology, port).read(query.offset).map(Json).map_err(Refusal::from)
-    };
-    let inquire = async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, line: Bytes| {
-        let worker = Contact::Directory(workers::directory(&host.directory, &id));
-        worker.relay(line.into()).await.map_err(Refusal::from)
-    };
-    let tunnel =
-        async |State(host): State<Arc<Host>>, Path(id): Path<WorkerId>, request: Request| {
-            let worker = Contact::Directory(workers::directory(&host.directory, &id));
-            worker.tunnel().await.map(|tunnel| splice(request, tunnel)).map_err(Refusal::from)
-        };
-    Router::new()
-        .route("/tunnels/{topology}/{port}/{incarnation}", get(tunnel))
-        .route("/inquiries/{topology}/{port}/{incarnation}", post(inquire))
-        .route("/artifacts/{digest}", get(artifact))
-        .route("/logs/{topology}/{port}", get(log))
-        .with_state(host)
 }

@@ -6,6 +6,8 @@
 
 use super::{TaskWatch, Watch, live};
 use crate::api::{Diagnosis, Finding};
+use crate::http::Access;
+use crate::text::{brief, percent};
 
 /// A load at which a task has nothing to spare, whoever feeds it.
 const SATURATED: f64 = 0.9;
@@ -22,13 +24,13 @@ const SILENT_ROUNDS: u32 = 3;
 const MANY_FAILURES: f64 = 0.01;
 
 impl Watch {
-    pub fn diagnosis(&self) -> Diagnosis {
+    pub fn diagnosis(&self, access: Access) -> Diagnosis {
         let spouts = live(self.spouts());
         let many_fail = spouts.fail_rate >= MANY_FAILURES * spouts.rate;
         (self.unreachable().or_else(|| self.stuck(STUCK_SECONDS)))
-            .or_else(|| self.failing().filter(|_| many_fail))
+            .or_else(|| self.failing(access).filter(|_| many_fail))
             .or_else(|| self.bottleneck())
-            .or_else(|| self.failing())
+            .or_else(|| self.failing(access))
             .unwrap_or_else(|| self.calm())
     }
 
@@ -52,7 +54,7 @@ impl Watch {
         })
     }
 
-    fn failing(&self) -> Option<Diagnosis> {
+    fn failing(&self, access: Access) -> Option<Diagnosis> {
         let rate = |count: fn(&super::Tally) -> u64| {
             move |task: &TaskWatch| task.lately().rate(count(&task.lately()))
         };
@@ -60,14 +62,14 @@ impl Watch {
         if let Some((task, _)) = most(self.tasks(), errors).filter(|it| it.1 > 0.0) {
             let component = &task.last.component;
             let total: f64 = self.tasks_of(component).map(errors).sum();
-            let error = self.last_errors.get(component).map_or("", |it| gist(it));
+            let error = self.last_errors.get(component).map_or("", |it| gist(it.shown_to(access)));
             let sentence =
-                format!("`{component}` fails {} tuples a second: {error:.200}", figure(total));
+                format!("`{component}` fails {} tuples a second: {error:.200}", brief(total));
             return Some(about(Some(task), Finding::Failing, sentence));
         }
         let timeouts: f64 = self.spouts().map(rate(|it| it.timed_out)).sum();
         if timeouts > 0.0 {
-            let lead = format!("{} records a second time out.", figure(timeouts));
+            let lead = format!("{} records a second time out.", brief(timeouts));
             let cause = self.bottleneck().unwrap_or_else(|| {
                 let guess = "No task is overloaded, so a bolt may hold tuples for too long.";
                 about(None, Finding::Failing, guess.into())
@@ -95,9 +97,8 @@ impl Watch {
 
         let (own, all) = (live([task]), live(self.tasks_of(&task.last.component)));
         let fellows = self.tasks_of(&task.last.component).count() as f64 - 1.0;
-        let is_keyed = inputs(&task.last.component)
-            .iter()
-            .any(|it| matches!(&it.input.grouping[..], "fields" | "partial-key" | "combine"));
+        let mut components = self.description.iter().flat_map(|it| &it.components);
+        let is_keyed = components.any(|it| it.is_keyed && it.name == task.last.component);
         let is_skewed = is_keyed && own.rate * fellows > SKEW * (all.rate - own.rate);
         let effort = match own.busy >= load / 2.0 {
             true => format!("is busy {} of the time", percent(own.busy)),
@@ -173,12 +174,4 @@ fn name(task: &TaskWatch) -> String {
 fn gist(error: &str) -> &str {
     let mut lines = error.trim().lines();
     if error.contains("Traceback") { lines.last() } else { lines.next() }.unwrap_or_default()
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
-
-fn figure(rate: f64) -> String {
-    format!("{rate:.*}", usize::from(rate < 10.0))
 }

@@ -19,6 +19,7 @@ use self::history::History;
 pub use self::tally::Tally;
 pub use self::task::{TaskWatch, Window, live};
 use crate::api::Point;
+use crate::confidential::Confidential;
 use crate::logging::Levels;
 use crate::report::Report;
 
@@ -31,7 +32,7 @@ pub struct Watch {
     tasks: BTreeMap<String, BTreeMap<TaskId, TaskWatch>>,
     /// By component, and under `None` that of the spouts together.
     histories: BTreeMap<Option<String>, History>,
-    last_errors: BTreeMap<String, String>,
+    last_errors: BTreeMap<String, Confidential>,
 }
 
 #[derive(Default)]
@@ -87,7 +88,8 @@ impl Watch {
         }
         let (pid, uptime, is_ready) = (Some(report.pid), report.uptime as u64, report.is_ready);
         self.workers[worker] = WorkerWatch { pid, uptime, is_ready, silence: None };
-        self.last_errors.extend(report.last_errors);
+        let errors = report.last_errors.into_iter();
+        self.last_errors.extend(errors.map(|(name, error)| (name, Confidential::error(error))));
         self.description = Some(report.description);
         if report.levels.revision > self.levels.revision {
             self.levels = report.levels;

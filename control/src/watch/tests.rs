@@ -5,6 +5,7 @@ use squall_dataplane::{Counters, Topology};
 
 use super::*;
 use crate::api::Finding;
+use crate::http::Access;
 use crate::report::TaskReport;
 
 /// What a task does in each second: tuples, and the time busy, blocked and behind.
@@ -47,7 +48,7 @@ const HELD: Pace = (100, 0.1, 0.9, 0.0);
 fn finding(paces: [Pace; 4]) -> (Finding, Option<u16>) {
     let mut watch = Watch::default();
     (1..9).for_each(|second| watch.record(report(0, second, paces), second as f64, second));
-    (watch.diagnosis().kind, watch.diagnosis().task)
+    (watch.diagnosis(Access::Full).kind, watch.diagnosis(Access::Full).task)
 }
 
 #[test]
@@ -99,7 +100,7 @@ fn a_watch_that_starts_late_counts_the_past_only_in_windows_that_hold_it() {
     assert_eq!(live(watch.spouts()).rate, 100.0);
 
     (3..9).for_each(|now| watch.record(vec![Err("it is gone".into())], now as f64, now));
-    assert_eq!(watch.diagnosis().sentence, "Worker 0 does not report: it is gone.");
+    assert_eq!(watch.diagnosis(Access::Full).sentence, "Worker 0 does not report: it is gone.");
     assert_eq!((live(watch.spouts()).rate, emitted(&watch)[3]), (0.0, 100_200));
 }
 
@@ -111,5 +112,24 @@ fn pending_records_that_do_not_move_are_a_stall_and_no_idleness() {
         reports[0].as_mut().unwrap().tasks[0].counters.pending = 3;
         watch.record(reports, second as f64, second);
     }
-    assert_eq!(watch.diagnosis().kind, Finding::Stuck);
+    assert_eq!(watch.diagnosis(Access::Full).kind, Finding::Stuck);
+}
+
+#[test]
+fn only_the_full_token_is_told_what_an_error_says() {
+    let mut watch = Watch::default();
+    for second in 1..9 {
+        let mut reports = report(0, second, [EASY; 4]);
+        let own = reports[0].as_mut().unwrap();
+        own.tasks[1].counters.errors = 3 * second;
+        own.last_errors.insert("middle".into(), "not JSON: secret".into());
+        watch.record(reports, second as f64, second);
+    }
+    assert_eq!(
+        [Access::Full, Access::Read].map(|access| watch.diagnosis(access).sentence),
+        [
+            "`middle` fails 3 tuples a second: not JSON: secret",
+            "`middle` fails 3 tuples a second: (its text needs the full token)"
+        ]
+    );
 }

@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use squall_profiler::Profile;
 
-use super::routes::{Reply, Shared, parse};
-use super::{Outcome, Site, Standing};
+use super::actions::parse;
+use super::{Outcome, Reply, Shared, Site, Standing};
 use crate::api::FlamegraphQuery;
 use crate::http::Refusal;
 use crate::inquiry::Inquiry;

@@ -1,6 +1,6 @@
 //! A local run as a site: a cluster of one topology, without daemons.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -8,19 +8,19 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::http::StatusCode;
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use squall_dataplane::{Assignment, Plan, RecentError};
 
+use super::observer::{REPORT_PATIENCE, ROUND};
 use super::{
-    Command, Daemons, ErrorReports, Outcome, REPORT_PATIENCE, ROUND, Site, Standing, Tokens,
-    Watches, inquiries, observe, pretty, routes,
+    Command, Daemons, Outcome, RecordedErrors, Site, Standing, Watches, inquiries, observe, routes,
 };
 use crate::api::{ComponentSummary, LogPiece, Nimbuses, WorkerSummary};
-use crate::http::{Refusal, secret, serve_plainly};
+use crate::http::{Access, Refusal, Tokens, secret, serve_plainly};
 use crate::inquiry::{Contact, Inquiry, Tunnel};
 use crate::nodes::{Address, ErrorReport, TaskStats, unix_now};
+use crate::text::storm_duration;
 use crate::watch::Watch;
 
 const HOST: &str = "localhost";
@@ -64,7 +64,7 @@ impl Listeners {
         let (mut lines, entered) = (String::new(), runtime.enter());
         if let Some((listener, full)) = self.ui {
             lines += &format!("web UI: http://{}/#token={full}\n", listener.local_addr()?);
-            let routes = routes(&run, &Tokens { full, reading: None }, Router::new());
+            let routes = routes(&run, &Tokens::new([(Access::Full, full)]), Router::new());
             tokio::spawn(serve_plainly(listener.try_into()?, routes));
         }
         if let Some(listener) = self.metrics {
@@ -142,14 +142,15 @@ impl Run {
                 component_num_tasks,
                 pid: seen.and_then(|it| it.pid),
                 ready: seen.is_some_and(|it| it.is_ready && it.silence.is_none()),
-                uptime: pretty(uptime_seconds.unwrap_or(0)),
+                uptime: storm_duration(uptime_seconds.unwrap_or(0)),
                 uptime_seconds,
-                cores: Some(cores.collect::<std::collections::BTreeSet<_>>().into_iter().collect()),
+                cores: Some(cores.collect::<BTreeSet<_>>().into_iter().collect()),
                 ..WorkerSummary::default()
             }
         });
         Standing {
             workers: workers.collect(),
+            troubles: BTreeMap::new(),
             id: name.clone(),
             name,
             status: match () {
@@ -210,14 +211,14 @@ impl Site for Run {
         }
     }
 
-    async fn errors(&self, _: &str) -> Outcome<ErrorReports> {
+    async fn errors(&self, _: &str) -> Outcome<RecordedErrors> {
         let mut errors = self.ask_briefly::<Vec<RecentError>>(&Inquiry::Errors).await.concat();
         errors.sort_by_key(|it| std::cmp::Reverse(it.at));
-        let mut reports = ErrorReports::new();
+        let mut reports = RecordedErrors::new();
         for RecentError { component, error, at } in errors {
             let at = at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
             let worker = Address { host: HOST.into(), port: 0 };
-            reports.entry(component).or_default().push(ErrorReport { error, at, worker });
+            reports.entry(component).or_default().push(ErrorReport { error, at, worker }.into());
         }
         Ok(reports)
     }
@@ -235,7 +236,7 @@ impl Site for Run {
         let answer = tokio::time::timeout(inquiry.patience(), self.workers[worker].ask(inquiry));
         match answer.await.context("it does not answer").flatten() {
             Ok(answer) => answer.outcome.map_err(Refusal::conflict),
-            Err(error) => Err(Refusal::new(StatusCode::BAD_GATEWAY, error.to_string())),
+            Err(error) => Err(Refusal::bad_gateway(error.to_string())),
         }
     }
 

@@ -9,9 +9,9 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use squall_dataplane::Distribution;
 
-use super::routes::Shared;
-use super::{Site, Standing, pages};
+use super::{Shared, Site, Standing, pages};
 use crate::api::Finding;
+use crate::http::Access;
 use crate::watch::{TaskWatch, Watch, Window};
 
 /// Buckets end at powers of two, the same ones everywhere, so that replicas can be summed.
@@ -96,7 +96,7 @@ impl Page {
                 watch.transferred(&edge, Window::AllTime),
             );
         }
-        let diagnosis = pages::diagnosis(topology, watch);
+        let diagnosis = pages::diagnosis(topology, watch, Access::Read);
         let is_slow =
             matches!(diagnosis.kind, Finding::Bottleneck | Finding::Skew | Finding::Stuck);
         for component in &topology.components {

@@ -33,6 +33,8 @@ pub struct ComponentDescription {
     pub is_spout: bool,
     /// How many tasks it has.
     pub tasks: usize,
+    /// Whether any of its inputs is grouped by key.
+    pub is_keyed: bool,
     /// Whether its tasks share one host and never leave it.
     pub stays_on_host: bool,
     /// That host, if it is named.
@@ -67,6 +69,7 @@ impl Plan {
             name: planned.component.name.clone(),
             is_spout: planned.component.is_spout,
             tasks: planned.tasks.len(),
+            is_keyed: planned.component.inputs.iter().any(|input| input.grouping.is_keyed()),
             stays_on_host: planned.tuning.host.is_some()
                 || planned.tuning.stays_on_host.unwrap_or(planned.component.stays_on_host),
             host: planned.tuning.host.clone(),

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
-use squall_drills::{Daemon, Rig, drills};
+use squall_drills::{Daemon, Rig, drills, until};
 
 /// Sends one plain request, and returns the way to wait for the reply.
 pub fn send(
@@ -75,6 +75,29 @@ fn no_call_without_the_token() {
         assert_eq!(status(address, request, ""), "401", "{request}");
         assert_ne!(status(address, request, &supervisors), "401", "{request}");
     }
+}
+
+#[test]
+fn idle_connections_leave_nimbus_descriptors_for_its_own_work() {
+    let rig = Rig::on_loopback(0, "");
+    let daemon = rig.as_daemon(Daemon::Nimbus(1), "nimbus");
+    let mut limited = rig.command(0, "prlimit");
+    limited.arg("--nofile=90").arg(daemon.get_program()).args(daemon.get_args());
+    squall_control::process::end_with_parent(limited.stderr(std::process::Stdio::null()));
+    let (mut nimbus, address) = (limited.spawn().unwrap(), rig.nimbus(1).to_string());
+    until("it stands by", || rig.nimbus_ports().len() == 2);
+
+    let descriptors = || fs::read_dir(format!("/proc/{}/fd", nimbus.id())).unwrap().count();
+    let idle = Vec::from_iter((0..100).map(|_| TcpStream::connect(&address).unwrap()));
+    let reply = send(&address, "GET /health", "", 0, "");
+    until("it has taken its share", || descriptors() > 30);
+    for _ in 0..10 {
+        rig.squall(&["list"]);
+        assert!(descriptors() < 60);
+    }
+    drop(idle);
+    assert!(reply().starts_with("HTTP/1.1 200"), "the one that had to wait is served");
+    nimbus.kill().and_then(|()| nimbus.wait()).unwrap();
 }
 
 #[test]

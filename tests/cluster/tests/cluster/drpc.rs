@@ -239,6 +239,30 @@ fn scripts_get_the_fields_of_storm() {
     assert_eq!(run.drpc(&["word lengths", "one ! two"]).status.code(), Some(1));
 }
 
+fn call_token(rig: &Rig) -> String {
+    fs::read_to_string(rig.path("credentials/call-token")).unwrap()
+}
+
+#[test]
+fn calls_cross_hosts_over_tls_with_only_the_call_token() {
+    let Some(rig) = crate::across_hosts(2) else { return };
+    rig.squall(&["submit", binary("functions").to_str().unwrap(), "--workers", "2"]);
+    fs::remove_file(rig.path("credentials/token")).unwrap();
+    rig.refused(&["kill", "functions"], "credentials/token");
+    assert_eq!(rig.squall(&["drpc", "sum", "[1, 2]"]), "[3]\n");
+    rig.refused(&["drpc", "act", "fail"], "as ordered");
+
+    // It spans many records of TLS, on the way to nimbus and in the tunnel to the supervisor.
+    let longest = "0123456789abcdef".repeat(1 << 16);
+    fs::write(rig.path("arguments"), &longest).unwrap();
+    let mut curl = rig.command(1, "curl");
+    curl.args(["-sS", "--noproxy", "*", "--cacert"]).arg(rig.path("credentials/authority.pem"));
+    curl.args(["--oauth2-bearer", &call_token(&rig), "--data-binary", "@-"]);
+    curl.arg(format!("https://{}/drpc/act", rig.nimbus(0)));
+    let output = curl.stdin(File::open(rig.path("arguments")).unwrap()).output().unwrap();
+    assert!(output.stdout == longest.as_bytes(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 #[test]
 fn a_cluster_answers_calls_through_its_changes() {
     let mut rig = Rig::on_loopback(2, "");
@@ -249,6 +273,16 @@ fn a_cluster_answers_calls_through_its_changes() {
     assert_eq!(rig.squall(&["drpc", "sum", "[1, 2]"]), "[3]\n");
     rig.refused(&["drpc", "nothing"], "no topology has the function");
     Site::of(&rig.squall(&["ui", "--read-only"])).begin("act", "").gets(403, "only reads");
+    let caller = Site { address: site.address.clone(), token: call_token(&rig) };
+    assert_eq!(caller.call("sum", "[4]"), "[4]");
+    for request in [
+        "POST /api/v1/topology",
+        "POST /api/v1/topology/functions/kill",
+        "GET /api/v1/topology/functions",
+        "GET /metrics",
+    ] {
+        caller.send(request, 0, b"").gets(403, "only calls");
+    }
 
     rig.squall(&["deactivate", "functions"]);
     site.begin("act", "").gets(503, "not active");

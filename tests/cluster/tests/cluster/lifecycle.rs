@@ -74,7 +74,10 @@ fn rebalance_changes_workers_and_tasks_in_both_directions() {
     rig.refused(&["rebalance", "numbers", "-e", "snik=2"], "no component \"snik\"");
     rig.refused(&["rebalance", "numbers", "-e", "sink=0"], "at least one task");
     rig.refused(&["rebalance", "numbers", "-e", "sink=5000"], "grouped by key");
-    rig.refused(&["rebalance", "numbers", "-n", "9", "-e", "sink=9"], "1 more free slot");
+    rig.refused(
+        &["rebalance", "numbers", "--workers", "9", "--tasks", "sink=9"],
+        "1 more free slot",
+    );
     rig.squall(&["deactivate", "numbers"]);
     rig.squall(&["rebalance", "numbers"]);
     assert_eq!((listed(&rig), rig.pids()), (vec!["numbers INACTIVE".into()], pids));
@@ -93,7 +96,7 @@ fn rebalance_changes_settings_and_cores_of_a_renamed_topology() {
     for (flag, value, expected) in [
         ("-t", r#"{"topology.message.timeout.sec": 5}"#, "did you mean"),
         ("-t", r#"{"topology.max.spout.pending": "many"}"#, "cannot be"),
-        ("-t", r#"{"topology.workers": 2}"#, "rebalance -n"),
+        ("-t", r#"{"topology.workers": 2}"#, "rebalance --workers"),
         ("-r", r#"{"snik": {}}"#, "no component"),
         ("-r", r#"{"sink": {"gpu.count": 1}}"#, "unknown resource gpu.count"),
         ("-r", &cpu(150), "3 free core"),
@@ -114,7 +117,7 @@ fn a_rebalance_that_loses_its_room_while_it_drains_says_so() {
     rig.submitting(&[], &["--complain"], |arguments| rig.squall(arguments));
     until("tuples are pending for good", || rig.status().components[0].pending > 0);
     std::thread::scope(|scope| {
-        let arguments = ["rebalance", "numbers", "-n", "2", "-w", "90"];
+        let arguments = ["rebalance", "numbers", "--num-workers", "2", "-w", "90"];
         let rig = &rig;
         scope.spawn(move || rig.refused(&arguments, "the cluster lacked 1 more free slot"));
         until("it drains", || listed(rig) == ["numbers REBALANCING"]);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use squall_drills::{Daemon, Rig, Signal, signal, until};
+use squall_drills::{Daemon, Rig, Signal, binary, signal, until};
 
 use crate::http::{Api, assert_fields};
 
@@ -61,4 +61,24 @@ fn a_cluster_is_watched_through_the_loss_of_nimbus_and_of_a_worker() {
 
     api.post(&format!("{TOPOLOGY}/rebalance/0"), r#"{"rebalanceOptions": {"numWorkers": 1}}"#);
     until("it has one worker", || rig.status().workers.len() == 1);
+}
+
+#[test]
+fn the_read_token_gets_no_quote_from_a_record_or_a_log() {
+    let rig = Rig::on_loopback(1, "");
+    rig.squall(&["submit", binary("shop").to_str().unwrap(), "--", "--remark", "private"]);
+    let [api, reader] = [&["ui"][..], &["ui", "--read-only"]].map(|it| Api::of(&rig.squall(it)));
+    let quotes = |api: &Api, route: &str| api.get(route).to_string().contains("private");
+    until("it has logged a record", || quotes(&api, "/topology/shop/logs/0"));
+    until("it has recorded an error", || quotes(&api, "/topology/shop/errors"));
+    let worker = api.get("/topology/shop")["workers"][0].take();
+    signal(worker["pid"].as_u64().unwrap() as u32, Signal::KILL);
+
+    let host = format!("/supervisor?id={}", worker["supervisorId"].as_str().unwrap());
+    let pages = ["/topology/shop", "/topology/shop/errors", "/topology/shop/component/check"];
+    for route in [&host[..]].into_iter().chain(pages) {
+        until("the full token gets a quote", || quotes(&api, route));
+        assert!(!quotes(&reader, route), "{}", reader.get(route));
+    }
+    assert!(reader.get(&host)["workers"][0]["trouble"].as_str().unwrap().contains("SIGKILL"));
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::tcgetattr;
-use squall_drills::{Rig, binary, eventually};
+use squall_drills::{Rig, Signal, binary, eventually, signal};
 
 #[test]
 fn the_web_ui_works_in_a_browser() {
@@ -44,9 +44,10 @@ fn top_names_the_hot_task_and_gives_the_terminal_back() {
     let terminal = openpty(&size, None).unwrap();
     let end = || terminal.slave.try_clone().unwrap();
     let modes = tcgetattr(end()).unwrap();
-    let mut command = rig.command(0, binary("squall"));
-    let mut top = command.args(["top", "shop"]).stdin(end()).stdout(end()).spawn().unwrap();
-    drop((command, terminal.slave));
+    let start = || {
+        let mut command = rig.command(0, binary("squall"));
+        command.args(["top", "shop"]).stdin(end()).stdout(end()).spawn().unwrap()
+    };
     let master = File::from(terminal.master);
     let mut screen = BufReader::new(&master).bytes();
     let mut read_past = |part: &str| {
@@ -55,6 +56,15 @@ fn top_names_the_hot_task_and_gives_the_terminal_back() {
             shown.push(screen.next().unwrap().unwrap());
         }
     };
+    let mut top = start();
+    read_past("shop ACTIVE");
+    assert_ne!(tcgetattr(&master).unwrap().local_flags, modes.local_flags);
+    signal(top.id(), Signal::TERM);
+    assert!(top.wait().unwrap().success());
+    read_past("\x1b[?1049l");
+    assert_eq!(tcgetattr(&master).unwrap().local_flags, modes.local_flags);
+
+    let mut top = start();
     read_past("shop ACTIVE");
     rig.squall(&["deactivate", "shop"]);
     read_past("shop INACTIVE");

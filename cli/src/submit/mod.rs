@@ -1,22 +1,23 @@
-//! `squall submit`.
+//! `squall submit`: has the job describe itself, uploads it, and waits until it runs.
 
-use std::io::Write;
+mod executable;
+mod program;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use squall::{Properties, Registry, keys};
-use squall_control::api::{Accepted, Keeping, Submission};
-use squall_control::http::Cluster;
-use squall_control::launch::{Description, Question};
+use squall::{Properties, keys};
+use squall_control::api::{Accepted, Lineage, Submission};
+use squall_control::http::{Access, Cluster};
+use squall_control::launch::Question;
 use squall_control::nodes::{Digest, FORMAT, Job, platform};
-use squall_control::resources::Packer;
 use squall_control::settings::Settings;
-use tempfile::NamedTempFile;
 
+use self::program::Program;
 use crate::output::print;
-use crate::{executable, lifecycle};
+use crate::topology::wait_until;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,7 +38,7 @@ pub struct Options {
     #[arg(long)]
     name: Option<String>,
     /// The number of worker processes [default: the job's topology.workers]
-    #[arg(long, value_name = "N")]
+    #[arg(short = 'n', long, value_name = "N")]
     workers: Option<usize>,
     /// Give each worker this many cores of its own, and wait until there are enough [default: a
     /// slot's share]
@@ -54,59 +55,6 @@ pub struct Options {
     args: Vec<String>,
 }
 
-/// Where the workers of a topology in YAML find all that was read for it.
-const SOURCES: &str = ".squall/topology.json";
-
-/// What runs, and with which files.
-struct Program {
-    /// `None` for `squall` itself.
-    executable: Option<PathBuf>,
-    folder: Option<PathBuf>,
-    /// The serialized [`squall::Sources`] of a topology in YAML.
-    sources: Option<Vec<u8>>,
-}
-
-impl Program {
-    fn of(Options { job, properties, resources, args, .. }: &Options) -> Result<Self> {
-        let extension = job.extension().unwrap_or_default().to_ascii_lowercase();
-        if !["yaml", "yml", "json", "py"].iter().any(|it| extension == *it) {
-            ensure!(properties.is_empty(), "a job's own arguments, such as -D, go after `--`");
-            let executable = Some(job.clone());
-            return Ok(Self { executable, folder: resources.clone(), sources: None });
-        }
-        ensure!(
-            resources.is_none() && args.is_empty(),
-            "--resources and `--` are for executables; {} is shipped with its folder",
-            job.display()
-        );
-        let (_, sources) = properties.load(job, &Registry::stock(), false)?;
-        let folder = Some(sources.folder().into());
-        Ok(Self { executable: None, folder, sources: Some(serde_json::to_vec(&sources)?) })
-    }
-
-    fn pack(&self, limit: u64, private: &[PathBuf]) -> Result<Option<NamedTempFile>> {
-        let Some(folder) = &self.folder else { return Ok(None) };
-        let archive = NamedTempFile::new()?;
-        let mut packer = Packer::new(archive.as_file(), limit, private);
-        packer.folder(folder)?;
-        self.sources.iter().try_for_each(|sources| packer.file(SOURCES, sources))?;
-        packer.finish().map(|()| Some(archive))
-    }
-
-    async fn describe(&self, question: &mut Question) -> Result<Description> {
-        let folder = self.folder.as_deref();
-        if let Some(executable) = &self.executable {
-            return executable::describe(executable, question, folder).await;
-        }
-        let mut sources = NamedTempFile::new()?;
-        sources.write_all(self.sources.as_deref().unwrap_or_default())?;
-        question.args = vec!["--sources".into(), sources.path().to_string_lossy().into()];
-        let description = executable::describe(&std::env::current_exe()?, question, folder).await;
-        question.args[1] = SOURCES.into();
-        description
-    }
-}
-
 pub async fn run(
     config: &Path,
     settings: &Settings,
@@ -114,7 +62,7 @@ pub async fn run(
     overrides: &[(String, serde_json::Value)],
 ) -> Result<()> {
     let program = Program::of(&options)?;
-    let cluster = &Cluster::new(settings)?;
+    let cluster = &Cluster::new(settings, Access::Full)?;
     // A dev cluster's directory is often inside the project.
     let own = config.parent().filter(|folder| folder.join("zookeeper").exists());
     let mut private = vec![settings.credentials_dir.clone(), settings.local_dir.clone()];
@@ -122,12 +70,10 @@ pub async fn run(
     let archive = program.pack(cluster.upload_limit().await?, &private)?;
     let mut question =
         Question { args: options.args, settings: overrides.iter().cloned().collect() };
-    question
-        .settings
-        .extend(options.workers.map(|workers| ("topology.workers".into(), workers.into())));
+    question.settings.extend(options.workers.map(|workers| (keys::WORKERS.into(), workers.into())));
     let description = program.describe(&mut question).await?;
     let start = description.settings.get(keys::STATE_START).and_then(|it| it.as_str());
-    let state = Keeping {
+    let state = Lineage {
         is_checkpointed: description.is_checkpointed,
         fresh: options.fresh || matches!(start, Some("fresh" | "scratch")),
         resume: options.resume.or((start == Some("resume")).then(String::new)),
@@ -159,15 +105,22 @@ pub async fn run(
         state,
     };
     let Accepted { topology_id: id, .. } = cluster.post("/topology", &submission).await?;
+    await_start(cluster, &id, &submission, Duration::from_secs(options.timeout)).await
+}
 
-    let limit = Some(Duration::from_secs(options.timeout));
+async fn await_start(
+    cluster: &Cluster,
+    id: &str,
+    submission: &Submission,
+    limit: Duration,
+) -> Result<()> {
     let page =
-        lifecycle::watch(cluster, &id, limit, |page| page.summary.status != "STARTING").await?;
+        wait_until(cluster, id, Some(limit), |page| page.summary.status != "STARTING").await?;
     let page = page
         .filter(|page| page.summary.status != "KILLED")
         .with_context(|| format!("{id} was killed before it ran"))?;
     if page.summary.status == "FAILED" {
-        let unchanged = if options.replace { ", so nothing was replaced" } else { "" };
+        let unchanged = if submission.replace { ", so nothing was replaced" } else { "" };
         bail!(
             "{} did not start{unchanged}: {}{}",
             submission.name,

@@ -6,9 +6,11 @@ use super::leader::Session;
 use crate::api::{
     ComponentSummary, NimbusSummary, Nimbuses, SupervisorSummary, WorkerSummary, cpu_points,
 };
+use crate::confidential::Confidential;
 use crate::nodes::{Component, Placement, Status, Topology, unix_now};
 use crate::store::View;
-use crate::web::{Standing, pretty};
+use crate::text::storm_duration;
+use crate::web::Standing;
 
 fn uptime(started_at: u64) -> u64 {
     unix_now().saturating_sub(started_at)
@@ -20,7 +22,7 @@ pub fn nimbuses(view: &View, upload_limit: u64) -> Nimbuses {
         port: nimbus.address.port,
         status: if rank == 0 { "Leader" } else { "Not a Leader" }.into(),
         version: nimbus.release.clone(),
-        nimbus_up_time: pretty(uptime(nimbus.started_at)),
+        nimbus_up_time: storm_duration(uptime(nimbus.started_at)),
         nimbus_up_time_seconds: uptime(nimbus.started_at),
     });
     Nimbuses { nimbuses: nimbuses.collect(), upload_limit }
@@ -32,7 +34,7 @@ pub fn supervisors(view: &View) -> Vec<SupervisorSummary> {
         SupervisorSummary {
             id: id.clone(),
             host: supervisor.address.host.clone(),
-            uptime: pretty(uptime(supervisor.started_at)),
+            uptime: storm_duration(uptime(supervisor.started_at)),
             uptime_seconds: uptime(supervisor.started_at),
             slots_total: supervisor.ports.len(),
             slots_used: supervisor.used_ports.len(),
@@ -81,12 +83,20 @@ pub fn standing(session: &Session, id: &str, topology: &Topology) -> Standing {
             incarnation: placement.incarnation,
             pid: beat.map(|beat| beat.pid),
             ready: beat.is_some_and(|beat| beat.ready),
-            uptime: pretty(uptime_seconds.unwrap_or(0)),
+            uptime: storm_duration(uptime_seconds.unwrap_or(0)),
             uptime_seconds,
             cores: supervised.map(|supervised| supervised.cores.clone()),
             deaths: supervised.map_or(0, |supervised| supervised.deaths),
-            trouble: supervised.and_then(|supervised| supervised.trouble.clone()),
+            trouble: None,
         }
+    };
+    let trouble = |(index, placement)| {
+        let trouble = view.supervised(id, placement)?.trouble.clone()?;
+        Some((index, Confidential::with_last_words(trouble)))
+    };
+    let scheduler_info = match &topology.status {
+        Status::Failed { reason } => Some(reason.clone()),
+        _ => session.reconciler.waiting_for(id).map(|shortage| format!("waiting for {shortage}")),
     };
     Standing {
         id: id.into(),
@@ -95,17 +105,13 @@ pub fn standing(session: &Session, id: &str, topology: &Topology) -> Standing {
         launched_at: topology.launched_at,
         workers_wanted: topology.shape.workers,
         copies: view.nimbuses.len(),
-        scheduler_info: match &topology.status {
-            Status::Failed { reason } => Some(reason.clone()),
-            _ => {
-                session.reconciler.waiting_for(id).map(|shortage| format!("waiting for {shortage}"))
-            }
-        },
+        scheduler_info: scheduler_info.map(Confidential::with_last_words),
         state_location: topology.checkpoints.clone(),
         rebalance_shortage: topology.rebalance_shortage.clone(),
         message_timeout_secs: topology.job.message_timeout_secs,
         settings: topology.job.settings.clone(),
         components: topology.shape.parallelism.iter().map(component).collect(),
         workers: workers.iter().enumerate().map(worker).collect(),
+        troubles: workers.iter().enumerate().filter_map(trouble).collect(),
     }
 }

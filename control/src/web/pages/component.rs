@@ -5,25 +5,23 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use squall_dataplane::Readings;
 
-use super::Standing;
-use super::pages::{
-    each_window, failures, millis, pretty, stats, window_hint, window_name, within,
-};
+use super::figures::{each_window, failures, millis, stats, window_hint, window_name, within};
 use crate::api::{
-    ComponentPage, ComponentSummary, ExecutorStats, InputStats, OutputStats, OwnMetric, Stats,
+    ComponentError, ComponentPage, ComponentSummary, ExecutorStats, InputStats, OutputStats,
+    OwnMetric, Stats,
 };
 use crate::http::PREFIX;
-use crate::nodes::ErrorReport;
-use crate::store::escape;
+use crate::text::{escape, storm_duration};
 use crate::watch::{TaskWatch, Watch, Window, live};
+use crate::web::Standing;
 
 const MAIN_STREAM: &str = "default";
 
-pub fn page(
+pub fn component(
     topology: &Standing,
     component: &ComponentSummary,
     watch: &Watch,
-    errors: Vec<ErrorReport>,
+    component_errors: Vec<ComponentError>,
     window: Window,
 ) -> ComponentPage {
     let (name, is_spout) = (&component.id, component.is_spout());
@@ -50,7 +48,7 @@ pub fn page(
         input_stats: inputs(name, watch, window),
         output_stats: outputs(component, watch, window),
         executor_stats: tasks.clone().filter_map(|it| executor(topology, it, window)).collect(),
-        component_errors: errors.into_iter().map(Into::into).collect(),
+        component_errors,
         live: live(tasks.clone()),
         failures: failures(tasks, window),
         metrics: own_metrics(watch.readings(name)),
@@ -111,7 +109,7 @@ fn executor(topology: &Standing, task: &TaskWatch, window: Window) -> Option<Exe
         id: format!("[{id}-{id}]"),
         host: worker.host.clone(),
         port: worker.port,
-        uptime: pretty(uptime_seconds),
+        uptime: storm_duration(uptime_seconds),
         uptime_seconds,
         worker_log_link: format!("{PREFIX}/topology/{}/logs/{}", escape(&topology.id), task.worker),
         stats: stats([task].into_iter(), task.is_spout, window),

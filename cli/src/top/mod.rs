@@ -1,21 +1,23 @@
 //! `squall top`: the web UI's essentials, in a terminal.
 
+mod screen;
+
+use std::io::{IsTerminal, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
-use console::{Key, Term, truncate_str};
 use squall_control::api::{
     ComponentPage, ComponentRow, Failures, Live, Topologies, TopologyPage, TopologySummary,
 };
 use squall_control::http::Cluster;
-use squall_control::store::escape;
+use squall_control::text::{brief, escape, percent};
 
+use self::screen::Screen;
 use crate::output::{age, print, printable, table};
-use crate::reports::route;
+use crate::signals;
+use crate::topology::route;
 
 const REFRESH: Duration = Duration::from_secs(1);
-const OWN_SCREEN: &str = "\x1b[?1049h";
-const FORMER_SCREEN: &str = "\x1b[?1049l";
 
 pub async fn run(cluster: &Cluster, name: Option<&str>) -> Result<()> {
     let report = async || match name {
@@ -23,51 +25,23 @@ pub async fn run(cluster: &Cluster, name: Option<&str>) -> Result<()> {
         None => topologies(cluster).await,
     };
     let mut text = report().await?;
-    let terminal = Term::stdout();
-    if !terminal.is_term() {
+    if !stdout().is_terminal() {
         return print(printable(&text));
     }
 
-    // Only a key ends this, since the terminal is raw for as long as one is awaited.
-    let keys = terminal.clone();
-    let quit = tokio::task::spawn_blocking(move || {
-        while !matches!(keys.read_key_raw()?, Key::Char('q') | Key::Escape | Key::CtrlC) {}
-        anyhow::Ok(())
-    });
+    let (stop, screen) = (signals::stop()?, Screen::take()?);
     let refresh = async {
-        while print(screenful(&text, terminal.size())).is_ok() {
+        loop {
+            screen.draw(&text)?;
             tokio::time::sleep(REFRESH).await;
             text = report().await.unwrap_or_else(|error| format!("error: {error:#}"));
         }
     };
-    print(OWN_SCREEN)?;
-    let ended = tokio::select! {
-        ended = quit => ended?,
-        () = refresh => Ok(()),
-    };
-    print(FORMER_SCREEN).and(ended)
-}
-
-/// Draws over the last screenful, without a clearing that would flicker.
-fn screenful(text: &str, (rows, columns): (u16, u16)) -> String {
-    let (text, width) = (printable(text).replace('\t', " "), usize::from(columns).max(2) - 1);
-    let lines = text.lines().flat_map(|line| fitted(line, width));
-    let lines = lines.take(usize::from(rows).saturating_sub(1));
-    let body: String = lines.map(|line| line + "\x1b[K\r\n").collect();
-    format!("\x1b[H{body}\x1b[J\x1b[{rows};1H\x1b[2mq quits\x1b[0m")
-}
-
-/// A table's row, which has gaps, is cut. A sentence goes on in the next line.
-fn fitted(line: &str, width: usize) -> Vec<String> {
-    let mut lines = vec![String::new()];
-    for word in line.split_inclusive(' ') {
-        let last = lines.last_mut().expect("there is a first line");
-        match line.contains("  ") || last.chars().count() + word.chars().count() <= width {
-            true => *last += word,
-            false => lines.push(word.into()),
-        }
+    tokio::select! {
+        () = stop => Ok(()),
+        () = screen.quit_key() => Ok(()),
+        failed = refresh => failed,
     }
-    lines.iter().map(|line| truncate_str(line, width, "…").into()).collect()
 }
 
 async fn topologies(cluster: &Cluster) -> Result<String> {
@@ -76,9 +50,9 @@ async fn topologies(cluster: &Cluster) -> Result<String> {
         return Ok("No topologies running.\n".into());
     }
     let row = |TopologySummary { name, status, live, .. }: &TopologySummary| {
-        let (rate, failed) = (count(live.rate), count(live.fail_rate));
+        let (rate, failed) = (brief(live.rate), brief(live.fail_rate));
         let (p50, p99) = (time(live.latency.p50_us), time(live.latency.p99_us));
-        let (pending, lag) = (count(live.pending as f64), count(live.lag as f64));
+        let (pending, lag) = (brief(live.pending as f64), brief(live.lag as f64));
         [name.clone(), status.clone(), rate, failed, p50, p99, pending, lag]
     };
     let header = ["NAME", "STATUS", "TUPLES/S", "FAILED/S", "P50", "P99", "PENDING", "LAG"];
@@ -125,7 +99,7 @@ fn heading(page: &TopologyPage) -> String {
         format!("{name} {status}"),
         format!("up {}", age(*uptime_seconds)),
         format!("workers {workers_total}"),
-        format!("lag {}", count(live.lag as f64)),
+        format!("lag {}", brief(live.lag as f64)),
     ];
     if let Some(last) = page.checkpoint.as_ref().and_then(|it| it.last.as_ref()) {
         facts.push(format!("checkpoint {} ago", age(last.age_seconds as u64)));
@@ -140,11 +114,10 @@ fn live_table(
     [first, second]: [&str; 2],
     rows: impl Iterator<Item = (String, String, Live)>,
 ) -> String {
-    let percent = |share: f64| format!("{:.0}%", 100.0 * share);
     let row = |(first, second, live): (_, _, Live)| {
-        let (rate, failed) = (count(live.rate), count(live.fail_rate));
+        let (rate, failed) = (brief(live.rate), brief(live.fail_rate));
         let (busy, blocked) = (percent(live.busy), percent(live.blocked));
-        let waiting = count((live.queued + live.pending) as f64);
+        let waiting = brief((live.queued + live.pending) as f64);
         [first, second, rate, failed, time(live.latency.p99_us), busy, blocked, waiting]
     };
     let header = [first, second, "TUPLES/S", "FAILED/S", "P99", "BUSY", "BLOCKED", "WAITING"];
@@ -172,26 +145,6 @@ fn last_error(component: &ComponentRow) -> Option<String> {
     Some(format!("`{}`, {ago} ago:  {line}\n", component.name()))
 }
 
-fn count(value: f64) -> String {
-    match value {
-        1e6.. => format!("{:.1}M", value / 1e6),
-        1e3.. => format!("{:.1}k", value / 1e3),
-        0.05..10.0 if value.fract() != 0.0 => format!("{value:.1}"),
-        _ => format!("{value:.0}"),
-    }
-}
-
 fn time(micros: Option<f32>) -> String {
     micros.map_or("-".into(), |micros| format!("{:.1?}", Duration::from_secs_f32(micros / 1e6)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::fitted;
-
-    #[test]
-    fn sentences_are_wrapped_and_rows_are_cut() {
-        assert_eq!(fitted("one two three", 9), ["one two ", "three"]);
-        assert_eq!(fitted("one  two  three", 9), ["one  two…"]);
-    }
 }
