@@ -84,6 +84,8 @@ STORM_WORDS = Figure(Run(STORM, "wordcount"), ACKED)
 
 SLOW = "wordcount --rate 20000"
 P50 = latency(Run(SQUALL, f"{SLOW} --floor 0"))
+STEADY = Run(SQUALL, "wordcount --rate 100000 --floor 0")
+STEADY_STATE = Run(SQUALL, "wordcount-state --rate 100000 --floor 0")
 FAST = Run(SQUALL, "wordcount --rate 1000000")
 IDLE = Run(SQUALL, "tasks --tasks 500 --rate 0")
 
@@ -146,11 +148,18 @@ ROWS = [
         latency(Run(FLINK, SLOW), UNTRACKED),
         at_most(0.05),
     ),
+    Row("p50 at 100,000 lines/s", latency(STEADY), None, at_most(10)),
     Row(
-        "p50 at 100,000 lines/s",
-        latency(Run(SQUALL, "wordcount --rate 100000 --floor 0")),
+        "p50 at 100,000 lines/s, with state against without",
+        latency(STEADY_STATE, CHECKPOINTED),
+        latency(STEADY),
         None,
-        at_most(10),
+    ),
+    Row(
+        "p99 at 100,000 lines/s, with state against without",
+        latency(STEADY_STATE, CHECKPOINTED, "p99_us"),
+        latency(STEADY, path="p99_us"),
+        None,
     ),
     Row(
         "p50 at 100,000 lines/s, two workers",

@@ -2,26 +2,28 @@
 
 mod replay;
 mod stand_in;
+mod tally;
 mod timeline;
+mod watch;
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use squall_dataplane::{
-    Emit, Failure, Next, Result, Retry, Side, Spout, SpoutOutput, State, Task, TaskId, Tuple,
+    Emit, Failure, Next, Result, Retry, Spout, SpoutOutput, State, Task, Tuple,
 };
 
 pub use replay::Replay;
 pub use stand_in::StandIn;
+pub use tally::Tally;
 pub use timeline::{Interval, Timeline};
+use watch::Watch;
 
 /// At full speed a clock read would cost as much as a tuple, so one of a spout's records is timed
 /// about this often, but at least one in so many.
 const TIMED_EVERY: Duration = Duration::from_micros(20);
 const TIMED_ONE_IN: u64 = 1021;
-/// The records that were due and never sent are recorded in so many groups.
-const UNSENT_GROUPS: u64 = 1000;
 
 /// An endless series of records. Each task has one of its own.
 #[allow(unused_variables)]
@@ -69,46 +71,6 @@ impl LoadPlan {
     pub const KEY: &str = "load.plan";
 }
 
-/// What one task of a [`Load`] saw, or the sum of several.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Tally {
-    /// Whose it is.
-    pub task: TaskId,
-    /// The time from the warm-up's end to the stop.
-    pub measured: Duration,
-    /// The acks of that time, and the latency of the records that were due in it.
-    pub timeline: Timeline,
-    /// The longest time in it without an ack.
-    pub longest_pause: Duration,
-    /// When the very first ack came.
-    pub first_ack: Option<SystemTime>,
-    /// Tries that failed, the warm-up's included.
-    pub failed: u64,
-    /// Records that were due at the stop and not yet sent.
-    pub unsent: u64,
-    /// The [`Records::digest`] of all that was sent.
-    pub digest: u64,
-    /// See [`Records::bytes`].
-    pub record_bytes: Option<usize>,
-}
-
-impl Tally {
-    /// Each task emits its tally here as JSON, once it has stopped and all its records are acked.
-    pub const STREAM: Side<String> = Side::new("tally");
-
-    /// Adds another task's.
-    pub fn add(&mut self, other: Self) {
-        self.measured = self.measured.max(other.measured);
-        self.timeline.add(other.timeline);
-        self.longest_pause = self.longest_pause.max(other.longest_pause);
-        self.first_ack = self.first_ack.into_iter().chain(other.first_ack).min();
-        self.failed += other.failed;
-        self.unsent += other.unsent;
-        self.digest = self.digest.wrapping_add(other.digest);
-        self.record_bytes = other.record_bytes;
-    }
-}
-
 /// An open-loop source. A record's latency runs from when it was due to its ack, across replays, so
 /// a stall counts against every record that it held up, whether or not that had been sent.
 ///
@@ -131,24 +93,6 @@ struct Saved {
     digest: u64,
     /// What its clock said, and when unless it stood still.
     clock: (Duration, Option<SystemTime>),
-    tally: Tally,
-}
-
-/// Keeps a task's schedule and takes its times, which count from its first activation.
-struct Watch {
-    task: Task,
-    index: f64,
-    tasks: f64,
-    plan: LoadPlan,
-    started: Instant,
-    /// A time that has passed. Records that were due by then need no new one.
-    seen: Duration,
-    /// When this slice's acks came, if anybody has asked.
-    heard: Option<Duration>,
-    last_ack: Duration,
-    counted: u64,
-    stopped: Option<Duration>,
-    owes_tally: bool,
     tally: Tally,
 }
 
@@ -215,63 +159,6 @@ impl<R: Records> Load<R> {
     }
 }
 
-impl Watch {
-    fn now(&self) -> Duration {
-        self.task.now() - self.started
-    }
-
-    /// Tasks take the spout's records in turn, so that together they keep an even pace.
-    fn due(&self, number: u64) -> Duration {
-        let seconds = (number as f64 * self.tasks + self.index) / self.plan.rate.unwrap_or(0.0);
-        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
-    }
-
-    fn heard(&mut self) -> Duration {
-        *self.heard.get_or_insert_with(|| self.task.now() - self.started)
-    }
-
-    fn record(&mut self, due: Duration, done: Duration, records: u64) {
-        if due >= self.plan.warm_up {
-            let time = self.stopped.unwrap_or(done).saturating_sub(self.plan.warm_up);
-            self.tally.timeline.at(time).latency.record(done.saturating_sub(due), records);
-        }
-    }
-
-    fn count(&mut self, acked: u64) {
-        let (now, new) = (self.heard(), acked - std::mem::replace(&mut self.counted, acked));
-        (self.seen, self.heard) = (now, None);
-        self.tally.first_ack.get_or_insert_with(SystemTime::now);
-        let Some(time) = now.checked_sub(self.plan.warm_up) else { return };
-        let pause = time.saturating_sub(std::mem::replace(&mut self.last_ack, time));
-        self.tally.longest_pause = self.tally.longest_pause.max(pause);
-        if self.stopped.is_none() {
-            self.tally.timeline.at(time).acked += new;
-        }
-    }
-
-    /// A record that is overdue and unsent counts with the time that it has waited so far.
-    fn stop(&mut self, sent: u64) {
-        if self.stopped.is_some() {
-            return;
-        }
-        let now = self.now();
-        (self.stopped, self.owes_tally) = (Some(now), true);
-        self.tally.measured = now.saturating_sub(self.plan.warm_up);
-
-        let (index, tasks, rate) = (self.index, self.tasks, self.plan.rate.unwrap_or(0.0));
-        let due_before =
-            |time: Duration| ((time.as_secs_f64() * rate - index) / tasks).ceil() as u64;
-        self.tally.unsent = due_before(now).saturating_sub(sent);
-        let (mut first, end) = (due_before(self.plan.warm_up).max(sent), due_before(now));
-        let size = end.saturating_sub(first).div_ceil(UNSENT_GROUPS);
-        while first < end {
-            let records = size.min(end - first);
-            self.record(self.due(first + records / 2), now, records);
-            first += records;
-        }
-    }
-}
-
 impl<R: Records> Spout for Load<R> {
     type Out = R::Out;
     /// When a timed record was due, in nanoseconds.
@@ -280,20 +167,7 @@ impl<R: Records> Spout for Load<R> {
     fn open(&mut self, task: &Task) -> Result {
         self.records.open(task);
         let plan: LoadPlan = task.settings().get(LoadPlan::KEY)?.unwrap_or_default();
-        self.watch = Some(Watch {
-            task: task.clone(),
-            index: task.index() as f64,
-            tasks: task.peers().len() as f64,
-            plan,
-            started: task.now(),
-            seen: Duration::ZERO,
-            heard: None,
-            last_ack: Duration::ZERO,
-            counted: 0,
-            stopped: Some(Duration::ZERO),
-            owes_tally: false,
-            tally: Tally { timeline: Timeline::new(plan.has_timeline), ..Tally::default() },
-        });
+        self.watch = Some(Watch::new(task, plan));
         Ok(())
     }
 
