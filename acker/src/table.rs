@@ -80,6 +80,11 @@ impl Table {
         slot.checksum == 0 && self.remove(root)
     }
 
+    /// Whether a tree is pending without any edge, as it is right after `plant`.
+    pub fn is_bare(&mut self, root: Root) -> bool {
+        self.slot(root).is_some_and(|slot| slot.checksum == 0)
+    }
+
     /// Gives up on a tree. Returns whether it was pending.
     #[inline]
     pub fn remove(&mut self, root: Root) -> bool {

@@ -98,7 +98,7 @@ counters! {
     failed: u64, +=;
     /// Those among them that timed out.
     timed_out: u64, +=;
-    /// Records that a spout gave up on.
+    /// Tuples that it gave up on.
     dead_letters: u64, +=;
     /// Errors of the task's own: returned, panicked, or by a handle.
     errors: u64, +=;
@@ -124,6 +124,8 @@ counters! {
     queued: u64, +=;
     /// Whether a spout is activated.
     active: bool, |=;
+    /// Whether tuples may still be on their way to a bolt, or in it.
+    flowing: bool, |=;
     /// Whether a finite spout was stopped before its end.
     partial: bool, |=;
     /// Whether the topology takes checkpoints.
@@ -171,6 +173,12 @@ impl Metrics {
         self.sum(|_| true)
     }
 
+    /// Whether the spouts are deactivated and all that they emitted is through, tracked or not.
+    pub fn is_drained(&self) -> bool {
+        let total = self.total();
+        !total.active && !total.flowing && total.pending + total.uncommitted == 0
+    }
+
     /// The last checkpoint, if there has been one.
     pub fn checkpoint(&self) -> Option<CheckpointMetrics> {
         self.tasks.iter().find_map(|task| task.checkpoint)
@@ -180,8 +188,8 @@ impl Metrics {
     /// tuple that failed may have been counted twice or not at all.
     pub fn doubt(&self) -> Option<String> {
         match self.total() {
-            Counters { rollbacks: 1.., cannot_rewind: true, .. } => {
-                Some("the topology rolled back, and one of its sources cannot".into())
+            _ if self.sum(|task| task.counters.cannot_rewind).restarts > 0 => {
+                Some("a source that cannot rewind was restarted".into())
             }
             Counters { late_dropped: late @ 1.., .. } => Some(format!(
                 "windows left out {}; allow more lateness, or read their stream `late`",

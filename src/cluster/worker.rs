@@ -254,10 +254,7 @@ impl Life {
     }
 
     fn drained(&self, metrics: &Metrics) -> Option<u64> {
-        let total = metrics.total();
-        self.paused
-            .filter(|_| self.finished || (!total.active && total.pending + total.uncommitted == 0))
-            .map(|(revision, _)| revision)
+        self.paused.filter(|_| self.finished || metrics.is_drained()).map(|(revision, _)| revision)
     }
 
     /// A call cannot be interrupted, so the cure for a stuck task is to let the heartbeat go stale.

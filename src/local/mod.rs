@@ -166,7 +166,8 @@ impl Run {
         let kept = self.keeping.map_or(Ok(()), |keeping| keeping.close(has_input_ended));
         ended.and(kept).and(drawn)?;
 
-        let lost_a_worker = lost_a_worker && !self.plan.is_checkpointed();
+        let lost_a_worker =
+            lost_a_worker && (!self.plan.is_checkpointed() || metrics.total().cannot_rewind);
         let doubt = lost_a_worker.then(|| "a worker was lost".into()).or(metrics.doubt());
         let doubt = match metrics.total().partial {
             true => Some("the run was stopped before its input ended".into()),

@@ -246,3 +246,36 @@ fn an_embedded_run_with_a_replay_is_an_error_unless_that_is_declared_harmless() 
     }
     Ok(())
 }
+
+#[test]
+fn with_acking_off_a_drain_waits_for_queued_and_held_tuples() -> Result {
+    let mut topology = topology();
+    let (numbers, _) = numbers(topology.set(keys::ACKERS, 0), 0..1, Next::Idle);
+    let (holder, handles) = holder(&mut topology, "holder");
+    holder.shuffle(&numbers);
+    let (wakers, waker) = Log::pair();
+    let (paused, _) = probe(&mut topology, "paused", move |call, out| {
+        match call {
+            Call::Execute(_) => {
+                out.pause_input();
+                waker.push(out.task().waker());
+            }
+            _ => out.resume_input(),
+        }
+        Ok(())
+    });
+    paused.shuffle(&numbers).shuffle(&numbers);
+    let mut simulation = settled(topology)?;
+    simulation.set_active(false);
+    for _ in 0..2 {
+        simulation.settle()?;
+        assert!(simulation.metrics().of("paused").flowing);
+        wakers.take().into_iter().for_each(std::task::Waker::wake);
+    }
+    simulation.settle()?;
+    assert!(!simulation.metrics().of("paused").flowing && !simulation.metrics().is_drained());
+    handles.take().into_iter().for_each(Held::ack);
+    simulation.settle()?;
+    assert!(simulation.metrics().is_drained());
+    Ok(())
+}

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use crate::kit::*;
 
@@ -262,5 +263,28 @@ fn a_simulation_gives_up_on_a_spout_that_always_has_more() -> Result {
     let mut run = Simulation::new(topology)?;
     assert_has(&run.settle().unwrap_err().to_string(), "for an endless spout, use `advance`");
     assert_has(&run.run().unwrap_err().to_string(), "for an endless spout, use `advance`");
+    Ok(())
+}
+
+#[test]
+fn a_spouts_panic_costs_no_try_unless_it_came_of_sending_the_record() -> Result {
+    for (in_grouping, failed) in [(false, 0), (true, 1)] {
+        let (mut topology, next) = (topology(), std::sync::Arc::new(AtomicU64::new(0)));
+        let has_panicked = AtomicBool::new(!in_grouping);
+        let (numbers, _) = source(&mut topology, move |out| {
+            if next.fetch_add(1, SeqCst) == 0 {
+                out.emit(7, 7);
+                panic!("on purpose");
+            }
+            Ok(Next::End)
+        });
+        let (bolt, calls) = probe(&mut topology, "bolt", |_, _| Ok(()));
+        bolt.fields(&numbers, move |n, key| {
+            assert!(has_panicked.swap(true, SeqCst), "on purpose");
+            key.of(n)
+        });
+        let total = simulate(topology)?.total();
+        assert_eq!((total.failed, total.timed_out, calls.count("execute 7")), (failed, 0, 1));
+    }
     Ok(())
 }

@@ -107,8 +107,8 @@ fn a_generator_keeps_its_rate_over_all_tasks() -> Result {
 }
 
 #[test]
-fn a_count_takes_checkpoints_unless_a_rollback_would_lose_its_input() {
-    for (with, is_checkpointed) in [("{}", false), ("{stateful: true}", true)] {
+fn a_count_takes_checkpoints_behind_a_pipe_too_and_keeps_none() {
+    for (with, is_checkpointed) in [("{}", true), ("{stateful: false}", false)] {
         let project = Project::new(&format!(
             "name: t
 spouts: [{{id: lines, use: stdin}}]
@@ -122,5 +122,6 @@ streams: [{{from: lines, to: split}}, {{from: split, to: count}}]"
             "{}",
             ran.log
         );
+        assert!(!project.path(".local").exists(), "it would keep a second run out");
     }
 }

@@ -66,7 +66,10 @@ fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
     }
     let positions = setup.path(with.positions.unwrap_or(SavedPosition::FOLDER.into()));
     setup.emits(fields);
-    setup.is_fleeting = is_pipe(&path);
+    if setup.runs_here() && is_pipe(&path) {
+        // No later run could resume this one, and others may run beside it.
+        setup.topology.set(squall_dataplane::keys::STATE_START, "scratch");
+    }
     place(&mut setup, with.host, with.shared);
     Ok(setup.spout(move || {
         let spout = FileSpout::new(&path).format(format.clone()).positions_in(&positions);

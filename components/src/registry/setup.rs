@@ -30,8 +30,6 @@ pub struct Setup<'a> {
     pub(crate) streams: BTreeMap<String, Fields>,
     /// The files and globs that it reads, or from which its inputs stem.
     pub(crate) files: BTreeSet<PathBuf>,
-    /// Whether it or its inputs read a pipe or a socket, whose records a rollback would lose.
-    pub(crate) is_fleeting: bool,
     pub(crate) names_tasks: bool,
 }
 
@@ -40,7 +38,6 @@ pub struct Added {
     pub(crate) fields: BTreeMap<String, Fields>,
     pub(crate) streams: BTreeMap<String, Stream<Values>>,
     pub(crate) files: BTreeSet<PathBuf>,
-    pub(crate) is_fleeting: bool,
     pub(crate) names_tasks: bool,
 }
 
@@ -190,13 +187,7 @@ impl Setup<'_> {
             Some((name.clone(), stream))
         });
         let streams = streams.collect();
-        Added {
-            streams,
-            fields: self.streams,
-            files: self.files,
-            is_fleeting: self.is_fleeting,
-            names_tasks: self.names_tasks,
-        }
+        Added { streams, fields: self.streams, files: self.files, names_tasks: self.names_tasks }
     }
 }
 

@@ -43,7 +43,6 @@ fn add_tcp(with: Tcp, mut setup: Setup) -> Result<Added> {
         resolve(&listen, trusted_network)?;
     }
     setup.emits(fields);
-    setup.is_fleeting = true;
     place(&mut setup, with.host, with.shared);
     Ok(setup.spout(move || {
         TcpSpout::new(&listen).trusted_network(trusted_network).format(format.clone())
@@ -71,7 +70,6 @@ fn add_zeromq_spout(with: ZeroMqIn, mut setup: Setup) -> Result<Added> {
     let topics =
         with.subscribe.map(|topics| if topics.is_empty() { vec![String::new()] } else { topics });
     setup.emits(fields);
-    setup.is_fleeting = true;
     place(&mut setup, with.host, with.shared);
     Ok(setup.spout(move || {
         let spout = match &topics {

@@ -288,7 +288,9 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
         _ => false,
     };
     let is_partial = !combines && setup.tasks() > 1 && !setup.inputs().iter().all(is_by_key);
-    super::choose_checkpoints(with.stateful, &mut setup);
+    if let Some(is_stateful) = with.stateful {
+        setup.set(squall_dataplane::keys::STATEFUL, is_stateful);
+    }
     let count = Count { is_running: with.running, is_partial, ..Count::by(indices.clone()) };
     let names = super::renamed(by, with.names)?;
     setup.emits(names.iter().map(String::as_str).chain(["count"]).collect::<Fields>());

@@ -38,13 +38,6 @@ fn field_or_first(name: Option<&str>, setup: &Setup) -> Result<usize> {
     name.map_or(Ok(0), |name| setup.input_fields()?.index(name))
 }
 
-/// Behind a pipe or a socket a replay is the lesser evil, unless the user says otherwise.
-fn choose_checkpoints(stateful: Option<bool>, setup: &mut Setup) {
-    if let Some(is_stateful) = stateful.or(setup.is_fleeting.then_some(false)) {
-        setup.set(squall_dataplane::keys::STATEFUL, is_stateful);
-    }
-}
-
 /// The names that the option `as` gives to some fields, or else their own.
 pub(crate) fn renamed(fields: Fields, names: Option<Fields>) -> Result<Fields> {
     let names = names.unwrap_or_else(|| fields.clone());

@@ -120,7 +120,6 @@ pub(super) fn add(with: Options, mut setup: Setup) -> Result<Added> {
     ensure!(setup.tasks() == 1, "one task must see every tuple; remove its `parallelism:`");
     let fields = setup.input_fields()?.clone();
     let top = Top::by(fields.index(&with.by)?).limit(with.limit.unwrap_or(usize::MAX));
-    super::choose_checkpoints(None, &mut setup);
     setup.emits(fields);
     Ok(setup.bolt(move || top.clone()))
 }

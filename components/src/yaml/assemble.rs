@@ -19,9 +19,6 @@ pub fn topology(
     mistakes: &mut Mistakes,
 ) -> Topology {
     let mut topology = Topology::new(&blueprint.name);
-    for (key, value) in blueprint.settings.iter() {
-        topology.set(key, value.clone());
-    }
     let mut graph = Graph::new(blueprint);
     graph.check(blueprint, mistakes);
 
@@ -47,9 +44,6 @@ pub fn topology(
             tasks: component.tasks,
             settings: component.settings.clone(),
             files: inputs.iter().flat_map(|it| it.files.clone()).collect(),
-            is_fleeting: inputs
-                .iter()
-                .any(|it| added.get(&it.link.from).is_some_and(|it: &Added| it.is_fleeting)),
             inputs,
             wires,
             readers: graph.outputs(id).iter().map(|wire| wire.link.clone()).collect(),
@@ -58,6 +52,10 @@ pub fn topology(
         };
         let outcome = add(setup).map_err(|error| place.mistake(format!("`{id}`: {error:#}")));
         added.extend(mistakes.note(outcome).map(|it| (id.clone(), it)));
+    }
+    // Last, to override what components have set.
+    for (key, value) in blueprint.settings.iter() {
+        topology.set(key, value.clone());
     }
     topology
 }

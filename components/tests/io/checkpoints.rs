@@ -7,10 +7,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use squall::{Stream, Topology, Worker, bail, keys};
-use squall_components::{Csv, FileSink, FileSpout, Generator, IterSpout, Text};
+use squall_components::{
+    Csv, Endpoint, FileSink, FileSpout, Generator, IterSpout, TcpSpout, Text, ZeroMqSpout,
+};
 
+use crate::tcp::connect;
 use crate::unsteady::Unsteady;
-use crate::{files_in, numbers, until};
+use crate::zeromq::Peer;
+use crate::{files_in, free_address, numbers, until};
 
 struct Job {
     folder: tempfile::TempDir,
@@ -164,4 +168,56 @@ fn a_file_that_has_changed_under_a_checkpoint_is_refused() {
         let error = format!("{:#}", job.start(1, source).wait().map(drop).unwrap_err());
         assert!(error.contains("in.txt has changed since the checkpoint"), "{error}");
     }
+}
+
+/// Copies what `send` writes in two halves, through rollbacks and commits that seem to fail.
+fn check_without_rewinding(
+    source: impl Fn(&mut Topology) -> Stream<String>,
+    mut send: impl FnMut(String),
+) {
+    let job = Job::new();
+    let worker = job.start(2, source);
+    for end in [COUNT / 4, COUNT / 2] {
+        send(numbers(end - COUNT / 4..end).join("\n") + "\n");
+        until("all is published", || job.copy().len() >= end);
+    }
+    assert!(worker.stop().unwrap().of("in").rollbacks > 0);
+    assert!(job.copy() == numbers(0..COUNT / 2));
+}
+
+#[test]
+fn a_tcp_client_stays_connected_through_rollbacks_and_loses_nothing() {
+    let (address, mut client) = (free_address(), None);
+    let spout = |topology: &mut Topology| {
+        let address = address.clone();
+        Stream::clone(&topology.spout("in", move || TcpSpout::new(&address)))
+    };
+    check_without_rewinding(spout, |text| {
+        client.get_or_insert_with(|| connect(&address)).write_all(text.as_bytes()).unwrap();
+    });
+}
+
+#[test]
+fn zeromq_loses_nothing_in_rollbacks() {
+    let address = format!("tcp://{}", free_address());
+    let spout = |topology: &mut Topology| {
+        let endpoint = Endpoint::bind(&address);
+        Stream::clone(&topology.spout("in", move || ZeroMqSpout::pull(endpoint.clone())))
+    };
+    check_without_rewinding(spout, |text| Peer::send("PUSH", "connect", &address, text));
+}
+
+#[test]
+fn a_pipe_loses_nothing_in_rollbacks() {
+    let (folder, mut writer) = (tempfile::tempdir().unwrap(), None);
+    let path = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let spout = |topology: &mut Topology| {
+        let path = path.clone();
+        Stream::clone(&topology.spout("in", move || FileSpout::new(&path)))
+    };
+    check_without_rewinding(spout, |text| {
+        let pipe = writer.get_or_insert_with(|| fs::File::create(&path).unwrap());
+        pipe.write_all(text.as_bytes()).unwrap();
+    });
 }

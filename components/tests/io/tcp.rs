@@ -9,7 +9,7 @@ use squall_components::{Json, TcpSpout};
 
 use crate::{Order, Tap, free_address, numbers, order, until};
 
-fn connect(address: &str) -> TcpStream {
+pub fn connect(address: &str) -> TcpStream {
     let mut stream = None;
     until("it listens", || {
         stream = TcpStream::connect(address).ok();

@@ -3,6 +3,7 @@ use std::ops::Deref;
 
 use rkyv::ser::allocator::Arena;
 
+use crate::checkpoint::Specimen;
 use crate::{Emit, Held, Output, Result, State, Task, Tuple};
 
 /// A step of a topology. Each task has a bolt of its own, which is called by one thread at a time.
@@ -60,7 +61,7 @@ pub trait Bolt: Send + 'static {
     }
 
     /// Input has ended and every tuple is acked. What is emitted here cannot be replayed, so an
-    /// error, here or downstream, fails the run.
+    /// error, here or downstream, fails the run. With checkpoints, dead letters take the latter.
     fn finish(&mut self, out: &mut Output<Self::Out>) -> Result<Finish> {
         Ok(Finish::Done)
     }
@@ -104,7 +105,7 @@ impl<'a, T: Tuple> Input<'a, T> {
 
     /// Keeps the tuple pending after the call returns, until the handle is acked, failed or dropped.
     pub fn hold<U: Tuple>(&self, out: &mut Output<U>) -> Held {
-        out.outbox.hold()
+        out.outbox.hold(|| Specimen { source: out.source, bytes: self.bytes.into() })
     }
 }
 

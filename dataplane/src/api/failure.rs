@@ -35,7 +35,8 @@ impl Display for Failure {
 /// A record that failed every try, or that its spout could not read.
 #[derive(Clone, Debug, PartialEq, Eq, Tuple, serde::Serialize)]
 pub struct DeadLetter {
-    /// Where it came from: what [`crate::Spout::origin`] says, or else the spout's name.
+    /// Where it came from: what [`crate::Spout::origin`] says, or else the name of the component
+    /// that emitted it.
     pub origin: String,
     /// The record for people to read, cut at 1,000 characters.
     pub text: String,
@@ -45,6 +46,20 @@ pub struct DeadLetter {
     pub error: String,
     /// How often it was tried; 0 if it could not be read.
     pub tries: u32,
+}
+
+impl DeadLetter {
+    pub(crate) const TEXT_CHARS: usize = 1000;
+
+    pub(crate) fn new(
+        origin: String,
+        text: &str,
+        bytes: Vec<u8>,
+        error: String,
+        tries: u32,
+    ) -> Self {
+        Self { origin, text: text.chars().take(Self::TEXT_CHARS).collect(), bytes, error, tries }
+    }
 }
 
 impl<'a> DeadLetterRef<'a> {

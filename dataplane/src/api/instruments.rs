@@ -69,7 +69,7 @@ impl Task {
         name: &str,
         kind: fn(&mut Instruments) -> &mut BTreeMap<String, T>,
     ) -> T {
-        let mut all = lock(&self.desk().instruments);
+        let mut all = lock(&self.desk().lasting.instruments);
         let named = kind(&mut all);
         match named.get(name) {
             Some(known) => known.clone(),
@@ -123,14 +123,6 @@ fn each<A, B>(named: &BTreeMap<String, A>, convert: fn(&A) -> B) -> BTreeMap<Str
 }
 
 impl Instruments {
-    pub fn resume(past: &Readings) -> Self {
-        Self {
-            counters: each(&past.counters, |&count| Counter(Arc::new(count.into()))),
-            gauges: each(&past.gauges, |level| Gauge(Arc::new(level.to_bits().into()))),
-            histograms: each(&past.histograms, |values| Histogram(Arc::new(values.clone().into()))),
-        }
-    }
-
     pub fn read(&self) -> Readings {
         Readings {
             counters: each(&self.counters, |it| it.0.load(Relaxed)),

@@ -30,7 +30,8 @@ pub trait Spout: Sized + Send + 'static {
     /// In a topology that takes checkpoints, shows the position to go back to. Called after `open`
     /// to restore it, and at each checkpoint to save it, when all that was emitted is acked.
     ///
-    /// A spout that shows nothing cannot rewind, and gets each `ack` only once a checkpoint covers it.
+    /// A spout that shows nothing cannot rewind. It gets each `ack` only once a checkpoint covers it.
+    /// It stays open through a rollback, after which the engine emits the uncovered records again.
     fn state(&mut self, state: &mut State) -> Result {
         Ok(())
     }

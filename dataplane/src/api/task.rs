@@ -118,12 +118,12 @@ impl Task {
     /// For a bolt whose work is done elsewhere: the time that each of so many tuples took. The
     /// metrics then show these times, in place of those of `execute`.
     pub fn report_latency(&self, each: Duration, tuples: u64) {
-        self.desk().report_latency(each, tuples);
+        self.0.at_present(|life, id| life.desk(id).report_latency(each, tuples));
     }
 
     /// Sets a figure of the component's own, which appears in its task's metrics.
     pub fn report_metric(&self, name: &str, value: impl Into<serde_json::Value>) {
-        self.desk().report_metric(name, value.into());
+        self.0.at_present(|life, id| life.desk(id).report_metric(name, value.into()));
     }
 
     /// The cluster's store for the positions of sources. A local run has none.
@@ -138,7 +138,7 @@ impl Task {
 
     /// Reports trouble that fails no tuple, such as a lost connection, among the component's errors.
     pub fn report_error(&self, error: impl Display) {
-        self.shared().report_error(self.id(), &format!("{error:#}"));
+        self.0.at_present(|life, id| life.report_error(id, &format!("{error:#}")));
     }
 
     /// Sends bytes against the stream, to [`Spout::hear`](crate::Spout::hear) of an ephemeral spout's
@@ -162,7 +162,7 @@ impl Task {
 
     /// Sets [`Counters::lag`](crate::Counters::lag).
     pub fn report_lag(&self, records: u64) {
-        self.desk().set_lag(records);
+        self.0.at_present(|life, id| life.desk(id).set_lag(records));
     }
 
     #[inline]
@@ -190,8 +190,16 @@ impl Task {
     }
 }
 
+impl Identity {
+    /// A spout that survives a rollback still has the handles that it got before.
+    fn at_present(&self, act: impl FnOnce(&Shared, TaskId)) {
+        let heir = self.shared.is_doomed().then(|| self.shared.desk(self.id).lasting.heir());
+        act(heir.flatten().as_ref().unwrap_or(&self.shared), self.id);
+    }
+}
+
 impl Wake for Identity {
     fn wake(self: Arc<Self>) {
-        self.shared.post.bell(self.id).wake();
+        self.at_present(|life, id| life.post.bell(id).wake());
     }
 }

@@ -55,7 +55,11 @@ impl<'a> Coordinator<'a> {
 
     pub fn note_resting(&mut self, spout: TaskId) {
         self.restless.remove(&spout);
-        self.is_hurried = self.restless.is_empty();
+        self.is_hurried |= self.restless.is_empty();
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
     }
 
     pub fn note_saved(&mut self, task: TaskId, part: Part) -> Result {

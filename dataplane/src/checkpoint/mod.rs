@@ -8,10 +8,11 @@
 //! 5. With every part written, the coordinator commits the `manifest` and tells every task.
 //!
 //! A rollback ends the worker's life, and the next one starts from the last checkpoint. That breaks
-//! its links, which has every other worker do the same.
+//! its links, which has every other worker do the same. Only a spout that cannot rewind lives on.
 
 mod coordinator;
 mod manifest;
+mod orphans;
 mod participant;
 mod scribe;
 mod store;
@@ -19,15 +20,18 @@ mod suspects;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use anyhow::Context;
 
 pub(crate) use manifest::{Blob, Manifest, Part, SavedComponent, Section, Standing};
+pub(crate) use orphans::{Orphan, Orphans, Specimen, roll_back_for_orphan};
 pub(crate) use participant::Participant;
 pub(crate) use scribe::{Contents, Draft, Scribe};
 pub use store::{Checkpoint, CheckpointStore, MemoryStore};
 pub(crate) use suspects::{Screen, Suspects};
 
-use crate::TaskId;
+use crate::{Plan, Result, Start, TaskId};
 
 /// What one life of a worker knows of checkpoints.
 pub(crate) struct Checkpoints {
@@ -37,8 +41,8 @@ pub(crate) struct Checkpoints {
     pub suspects: Arc<Suspects>,
     /// Whether the store goes with the run.
     pub are_temporary: bool,
-    /// Whether a spout here has an input that is known to end.
-    pub is_finite: AtomicBool,
+    /// Whether a spout here has an input whose end somebody waits for.
+    pub will_end: AtomicBool,
     is_doomed: AtomicBool,
     scribe: Sender<Mail>,
 }
@@ -51,6 +55,8 @@ pub(crate) enum Mail {
     Saved(TaskId, Part),
     /// For the coordinator: a spout has nothing more to send, so a checkpoint need not wait.
     Resting(TaskId),
+    /// For the coordinator: a spout cannot wait for the next checkpoint.
+    Hurry,
     RollBack(Cause),
     Close,
 }
@@ -59,28 +65,42 @@ pub(crate) enum Mail {
 pub(crate) enum Cause {
     /// A link broke, or a peer is at a later checkpoint.
     Peer,
-    /// A record failed, and its spout keeps count.
-    Record,
-    /// An error that no record can be blamed for.
+    /// A tuple failed, and the suspects keep count.
+    Tuple,
+    /// An error that no tuple can be blamed for.
     Error(String),
 }
 
 impl Checkpoints {
-    pub fn new(
+    /// For a worker's first life. Without a store they stay in memory.
+    pub fn first(
+        plan: &Plan,
+        store: Option<Arc<dyn CheckpointStore>>,
+    ) -> Result<(Self, Receiver<Mail>)> {
+        let are_temporary = store.is_none() || plan.tuning.start == Start::Scratch;
+        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
+        Self::restore(plan, store, Arc::default(), are_temporary)
+    }
+
+    /// For the life after this one.
+    pub fn next(&self, plan: &Plan) -> Result<(Self, Receiver<Mail>)> {
+        Self::restore(plan, self.store.clone(), self.suspects.clone(), self.are_temporary)
+    }
+
+    /// Reads the last checkpoint's manifest. Each task reads its own state, when it starts.
+    fn restore(
+        plan: &Plan,
         store: Arc<dyn CheckpointStore>,
-        restored: Option<Manifest>,
         suspects: Arc<Suspects>,
-        scribe: Sender<Mail>,
-    ) -> Self {
-        Self {
-            are_temporary: false,
-            store,
-            restored,
-            suspects,
-            is_finite: false.into(),
-            is_doomed: false.into(),
-            scribe,
-        }
+        are_temporary: bool,
+    ) -> Result<(Self, Receiver<Mail>)> {
+        let read = || {
+            let latest = store.latest()?.as_deref().map(Manifest::parse).transpose()?;
+            latest.iter().try_for_each(|manifest| manifest.check_against(plan)).map(|()| latest)
+        };
+        let restored = read().context("cannot restore the last checkpoint")?;
+        let (will_end, is_doomed, (scribe, mail)) = (false.into(), false.into(), channel());
+        Ok((Self { store, restored, suspects, are_temporary, will_end, is_doomed, scribe }, mail))
     }
 
     /// 0 if there was none.

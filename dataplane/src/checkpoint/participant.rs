@@ -23,14 +23,18 @@ pub(crate) struct Participant {
     saved_work: u64,
     covered_work: u64,
     is_resting: bool,
+    /// Whether it has asked for a checkpoint since the last commit.
+    has_hurried: bool,
     /// Whether a stop counts as the end of the input.
     pub must_conclude: bool,
 }
 
 impl Participant {
     /// `None` in a topology that takes no checkpoints.
-    pub fn new(outbox: &Outbox) -> Option<Self> {
-        let id = outbox.task.shared().checkpoints.as_ref()?.restored_id();
+    pub fn new(outbox: &mut Outbox) -> Option<Self> {
+        let checkpoints = outbox.task.shared().checkpoints.as_ref()?;
+        let id = checkpoints.restored_id();
+        outbox.screen = checkpoints.suspects.screen(&outbox.task);
         Some(Self {
             task: outbox.task.clone(),
             saved: id,
@@ -41,6 +45,7 @@ impl Participant {
             saved_work: work(&outbox.counters),
             covered_work: work(&outbox.counters),
             is_resting: false,
+            has_hurried: false,
             must_conclude: false,
         })
     }
@@ -61,6 +66,7 @@ impl Participant {
             Kind::Conclude => self.must_conclude = true,
             Kind::Saved => self.tell(Mail::Saved(from, Part::owned(tuple::decode::<Part>(body)?))),
             Kind::Resting => self.tell(Mail::Resting(from)),
+            Kind::Hurry => self.tell(Mail::Hurry),
             Kind::RollBack => {
                 let error = tuple::decode::<String>(body)?.into();
                 self.task.shared().roll_back(Cause::Error(error));
@@ -70,17 +76,29 @@ impl Participant {
         Ok(())
     }
 
-    /// Calls `committed` if that is due. Before a snapshot it always is, since the next checkpoint
+    /// Calls `committed` with the checkpoint's id, if that is due. Before a snapshot it always is, since the next checkpoint
     /// begins only after the commit.
-    pub fn pass_on_commit(&mut self, is_saving: bool, committed: impl FnOnce() -> Result) {
+    pub fn pass_on_commit(
+        &mut self,
+        outbox: &mut Outbox,
+        is_saving: bool,
+        committed: impl FnOnce(u64) -> Result,
+    ) {
         if is_saving {
             self.note_commit(self.saved);
         }
-        if mem::take(&mut self.has_news) {
-            match committed() {
-                Ok(()) => self.covered_work = self.saved_work,
-                Err(error) => self.fail(&format!("`committed` failed: {error:#}")),
-            }
+        if !mem::take(&mut self.has_news) {
+            return;
+        }
+        let suspects = &self.checkpoints().suspects;
+        outbox.screen.iter_mut().for_each(|screen| suspects.pardon(&self.task, screen));
+        if self.saved_work > self.covered_work {
+            suspects.forgive(self.task.id());
+        }
+        self.has_hurried = false;
+        match committed(self.committed) {
+            Ok(()) => self.covered_work = self.saved_work,
+            Err(error) => self.fail(&format!("`committed` failed: {error:#}")),
         }
     }
 
@@ -109,10 +127,21 @@ impl Participant {
     /// Has a spout that comes to rest ask for a checkpoint at once.
     pub fn set_resting(&mut self, is_resting: bool) {
         if is_resting && !self.is_resting {
-            let shared = self.task.shared();
-            shared.post.notify(Kind::Resting, self.task.id(), shared.plan.first_spout(), &[]);
+            self.tell_coordinator(Kind::Resting);
         }
         self.is_resting = is_resting;
+    }
+
+    /// Asks for a checkpoint at once, unless one is under way.
+    pub fn hurry(&mut self) {
+        let is_under_way = self.due_since.is_some() || self.awaits_commit();
+        if !is_under_way && !mem::replace(&mut self.has_hurried, true) {
+            self.tell_coordinator(Kind::Hurry);
+        }
+    }
+
+    pub fn awaits_commit(&self) -> bool {
+        self.saved > self.committed
     }
 
     pub fn is_over(&self) -> bool {
@@ -137,6 +166,11 @@ impl Participant {
 
     fn fail(&self, error: &str) {
         self.task.shared().roll_back_for(self.task.id(), error);
+    }
+
+    fn tell_coordinator(&self, kind: Kind) {
+        let shared = self.task.shared();
+        shared.post.notify(kind, self.task.id(), shared.plan.first_spout(), &[]);
     }
 
     fn tell(&self, mail: Mail) {

@@ -70,6 +70,10 @@ impl<'a> Scribe<'a> {
                     self.coordinator.iter_mut().for_each(|it| it.note_resting(spout));
                     Ok(())
                 }
+                Ok(Mail::Hurry) => {
+                    self.coordinator.iter_mut().for_each(Coordinator::hurry);
+                    Ok(())
+                }
                 Err(RecvTimeoutError::Timeout) => Ok(()),
             };
             if let Err(error) = done {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use smallvec::SmallVec;
 
 use crate::batch::{Anchor, FINAL, UNTRACKED};
+use crate::checkpoint::{Orphan, Specimen, roll_back_for_orphan};
 use crate::post::{Blame, FailureReport, FailureReportRef, Kind};
 use crate::{Task, anyhow, tuple};
 
@@ -16,19 +17,26 @@ pub(super) type Anchors = SmallVec<[Anchor; 1]>;
 pub struct Held {
     /// Empty once it has been acked or failed.
     anchors: RefCell<Anchors>,
-    /// Whether a snapshot waits for it.
+    /// Whether a snapshot or a drain waits for it.
     is_awaited: bool,
+    /// For its dead letter, if no spout keeps a record of it.
+    specimen: Option<Box<Specimen>>,
     task: Task,
 }
 
 impl Held {
-    pub(super) fn new(anchors: Anchors, task: Task) -> Self {
+    pub(super) fn new(anchors: Anchors, task: Task, copy: impl FnOnce() -> Specimen) -> Self {
         let is_ephemeral = |it: &Anchor| task.shared().plan.is_ephemeral(it.root.owner());
-        let is_awaited = task.is_checkpointed() && !anchors.iter().all(is_ephemeral);
+        let is_awaited = match task.is_checkpointed() {
+            true => !anchors.iter().all(is_ephemeral),
+            false => !task.shared().plan.tuning.acking,
+        };
+        let needs_copy = is_awaited && anchors.iter().any(is_orphan) && task.desk().has_outlet;
+        let specimen = needs_copy.then(|| Box::new(copy()));
         if is_awaited {
             task.desk().add_handle();
         }
-        Self { anchors: anchors.into(), is_awaited, task }
+        Self { anchors: anchors.into(), is_awaited, specimen, task }
     }
 
     /// Acks the tuple at once. Inside the bolt, [`Output::ack`](crate::Output::ack) is cheaper.
@@ -38,8 +46,8 @@ impl Held {
     }
 
     /// Fails the tuple.
-    pub fn fail(self, error: impl Display) {
-        report_failure(&self.task, &self.anchors.take(), &format!("{error:#}"), Blame::Record);
+    pub fn fail(mut self, error: impl Display) {
+        self.report(&format!("{error:#}"));
     }
 
     /// Gives the tuple's trees a whole message timeout from now.
@@ -60,6 +68,11 @@ impl Held {
         self.anchors.take()
     }
 
+    fn report(&mut self, error: &str) {
+        let specimen = self.specimen.take().map(|boxed| *boxed);
+        report_failure(&self.task, &self.anchors.take(), error, Blame::Record, specimen);
+    }
+
     fn tell_spouts(&self, kind: Kind) {
         tell_owners(&self.task, kind, self.anchors().iter().copied());
     }
@@ -68,10 +81,9 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if !self.anchors.get_mut().is_empty() {
-            let error = "a held tuple was dropped without an ack";
-            report_failure(&self.task, &self.anchors(), error, Blame::Record);
+            self.report("a held tuple was dropped without an ack");
         }
-        // A snapshot may be waiting for the last one.
+        // The task may be waiting for the last one.
         if self.is_awaited && self.task.desk().remove_handle() == 0 {
             self.task.shared().post.bell(self.task.id()).ring();
         }
@@ -85,19 +97,34 @@ pub(super) fn tell_owners(task: &Task, kind: Kind, anchors: impl Iterator<Item =
     }
 }
 
-pub(super) fn report_failure(task: &Task, anchors: &[Anchor], error: &str, blame: Blame) {
+pub(super) fn report_failure(
+    task: &Task,
+    anchors: &[Anchor],
+    error: &str,
+    blame: Blame,
+    tuple: Option<Specimen>,
+) {
     let shared = task.shared();
     // Whatever else fails while a life ends is not the records' fault.
     if shared.is_doomed() && blame != Blame::Panic {
         return;
     }
     task.desk().count_error();
-    if task.is_checkpointed() && anchors.iter().any(|anchor| anchor.root == UNTRACKED) {
-        return shared.roll_back_for(task.id(), error);
-    }
     shared.report_error(task.id(), error);
+    let mut is_buried = false;
+    if let Some(checkpoints) = shared.checkpoints.as_ref().filter(|_| anchors.iter().any(is_orphan))
+    {
+        is_buried = Orphan { error: error.into(), tuple }.bury(task, checkpoints, blame);
+        if !is_buried && anchors.iter().any(|anchor| anchor.root == UNTRACKED) {
+            return roll_back_for_orphan(task, checkpoints, error);
+        }
+    }
     let report = FailureReportRef { root: 0, culprit: task.id(), error, blame };
-    fail_trees(task, anchors.iter().copied(), report);
+    fail_trees(task, anchors.iter().filter(|it| !(is_buried && is_orphan(it))).copied(), report);
+}
+
+fn is_orphan(anchor: &Anchor) -> bool {
+    anchor.root == UNTRACKED || anchor.root == FINAL
 }
 
 pub(super) fn fail_trees(

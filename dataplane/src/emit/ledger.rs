@@ -20,13 +20,15 @@ pub(crate) struct Record<Id> {
     pub task: Option<TaskId>,
     /// The tries that failed.
     pub tries: u32,
+    /// Its number in the journal, which then has its id.
+    pub entry: u32,
     /// When the slice that sent it began.
     sent: Instant,
 }
 
 impl<Id> Record<Id> {
     pub fn blank(now: Instant) -> Self {
-        Self { id: None, bytes: Vec::new(), side: None, task: None, tries: 0, sent: now }
+        Self { id: None, bytes: Vec::new(), side: None, task: None, tries: 0, entry: 0, sent: now }
     }
 }
 
@@ -121,6 +123,11 @@ impl<Id> Ledger<Id> {
             self.hopeless -= usize::from(record.tries >= self.max_tries);
             record
         })
+    }
+
+    /// Whether the tree is planted, and its first edges are still to be added.
+    pub fn is_bare(&mut self, root: Root) -> bool {
+        self.table.is_bare(root)
     }
 
     pub fn extend(&mut self, root: Root) {

@@ -7,6 +7,7 @@
 mod bundles;
 mod combiner;
 mod held;
+mod journal;
 mod lane;
 mod ledger;
 mod outbox;
@@ -22,6 +23,7 @@ mod window;
 
 pub(crate) use combiner::Combiner;
 pub use held::Held;
+pub(crate) use journal::Journal;
 pub(crate) use ledger::Record;
 pub(crate) use outbox::{Mark, Outbox};
 pub use output::{Emission, Output};

@@ -12,7 +12,7 @@ use super::held::{Anchors, Held, report_failure};
 use super::lane::Lane;
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
-use crate::checkpoint::{Cause, Screen};
+use crate::checkpoint::{Cause, Screen, Specimen};
 use crate::post::{Blame, Envelope, Kind, Mailer, Packet, Receipt};
 use crate::worker::Distance;
 use crate::{Counters, Emit, Error, Task, TaskId, Tuple, anyhow};
@@ -52,7 +52,7 @@ pub(crate) struct Outbox {
     pub max_tuple_bytes: usize,
     /// Why the component has asked to be made anew.
     pub restart: Option<String>,
-    /// For a spout, if any of its records are condemned.
+    /// If any of its tuples are condemned.
     pub screen: Option<Box<Screen>>,
     /// How many tuples the last slice that had any emitted.
     pub burst: u64,
@@ -305,14 +305,14 @@ impl Outbox {
     #[cold]
     pub fn fail(&mut self, error: &str) {
         let anchors = self.branch();
-        report_failure(&self.task, &anchors, error, Blame::Record);
+        report_failure(&self.task, &anchors, error, Blame::Record, None);
     }
 
     /// Fails the run that a panic has interrupted. With checkpoints, that rolls every task back.
-    pub fn fail_by_panic(&mut self, panic: &str) {
+    pub fn fail_by_panic(&mut self, panic: &str, tuple: Option<Specimen>) {
         let anchors = self.branch();
-        report_failure(&self.task, &anchors, panic, Blame::Panic);
-        self.task.shared().roll_back(Cause::Record);
+        report_failure(&self.task, &anchors, panic, Blame::Panic, tuple);
+        self.task.shared().roll_back(Cause::Tuple);
     }
 
     #[cold]
@@ -320,8 +320,8 @@ impl Outbox {
         self.fail(&format!("{error:#}"));
     }
 
-    pub fn hold(&mut self) -> Held {
-        Held::new(self.branch(), self.task.clone())
+    pub fn hold(&mut self, copy: impl FnOnce() -> Specimen) -> Held {
+        Held::new(self.branch(), self.task.clone(), copy)
     }
 
     fn branch(&mut self) -> Anchors {

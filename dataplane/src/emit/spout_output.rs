@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::ledger::{Ledger, Record};
 use super::output::misread;
-use super::{AnyRoutes, Emission, Outbox, Output, Routes};
+use super::{AnyRoutes, Emission, Journal, Outbox, Output, Routes};
 use crate::batch::UNTRACKED;
 use crate::topology::DEAD_LETTERS;
 use crate::{Emit, Side, Spout, Task, TaskId, Tuple, anyhow};
@@ -20,6 +20,8 @@ pub(crate) struct Rejected<Id> {
 pub struct SpoutOutput<S: Spout> {
     pub(crate) output: Output<S::Out>,
     pub(crate) ledger: Ledger<S::Id>,
+    /// For a spout that cannot rewind, in a topology that takes checkpoints.
+    pub(crate) journal: Option<Journal<S::Id>>,
     pub(crate) rejected: Vec<Rejected<S::Id>>,
     acking: bool,
 }
@@ -27,15 +29,17 @@ pub struct SpoutOutput<S: Spout> {
 impl<S: Spout> SpoutOutput<S> {
     pub(crate) fn new(task: &Task) -> Self {
         let (output, ledger) = (Output::new(task), Ledger::new(task));
-        Self { output, ledger, rejected: Vec::new(), acking: task.tuning().acking }
+        Self { output, ledger, journal: None, rejected: Vec::new(), acking: task.tuning().acking }
     }
 
     /// Emits a record on the main stream and tracks it, until `Spout::ack` is called with `id`.
     #[inline]
     pub fn emit(&mut self, id: S::Id, value: impl Emit<S::Out>) {
         let Output { outbox, main, .. } = &mut self.output;
-        if self.acking {
-            track(&mut self.ledger, outbox, main, (None, None), id, value);
+        if self.journal.is_some() {
+            self.emission().emit_journaled(Some(id), value);
+        } else if self.acking {
+            track(&mut self.ledger, outbox, main, (None, None), |it| it.id = Some(id), value);
         } else {
             main.send(outbox, &value, None);
             self.ledger.completed.push(id);
@@ -44,7 +48,7 @@ impl<S: Spout> SpoutOutput<S> {
 
     /// Emits a tuple that nobody waits for. It is not replayed, and the spout hears no more of it.
     pub fn emit_untracked(&mut self, value: impl Emit<S::Out>) {
-        self.untracked().emit(value);
+        self.emission().emit_untracked(value);
     }
 
     /// Emits on a further stream: `out.side(ERRORS).emit(id, ...)`.
@@ -55,14 +59,17 @@ impl<S: Spout> SpoutOutput<S> {
             // The record could be neither delivered nor replayed.
             emission.outbox.task.abort(anyhow!(misread(side)));
         }
-        SpoutEmission { emission, side: index, ledger: &mut self.ledger, acking: self.acking }
+        let (ledger, journal) = (&mut self.ledger, self.journal.as_mut());
+        SpoutEmission { emission, side: index, ledger, journal, acking: self.acking }
     }
 
     /// The main stream, as [`side`](Self::side) gives a further one.
+    #[inline]
     pub fn emission(&mut self) -> SpoutEmission<'_, S, S::Out> {
         self.untracked();
         let emission = self.output.emission();
-        SpoutEmission { emission, side: None, ledger: &mut self.ledger, acking: self.acking }
+        let (ledger, journal) = (&mut self.ledger, self.journal.as_mut());
+        SpoutEmission { emission, side: None, ledger, journal, acking: self.acking }
     }
 
     /// See [`Emission::to_task`].
@@ -135,12 +142,37 @@ impl<S: Spout> SpoutOutput<S> {
         let limit = mem::replace(&mut outbox.max_tuple_bytes, limit);
 
         let (root, record) = self.ledger.replant(record);
-        outbox.runs.begin(root);
-        // SAFETY: a record's bytes were written for the stream that it names.
-        unsafe { routes.send_bytes(outbox, &record.bytes, record.task) };
-        self.ledger.xor(root, outbox.runs.first().edges);
+        if !outbox.screen.as_mut().is_some_and(|screen| screen.catches(root, &record.bytes)) {
+            outbox.runs.begin(root);
+            // SAFETY: a record's bytes were written for the stream that it names.
+            unsafe { routes.send_bytes(outbox, &record.bytes, record.task) };
+            self.ledger.xor(root, outbox.runs.first().edges);
+        }
         outbox.max_tuple_bytes = limit;
         self.untracked();
+    }
+
+    /// After a rollback, sends the journal's next record again. Returns whether there was one.
+    pub(crate) fn resend(&mut self, now: Instant) -> bool {
+        match self.journal.as_mut().and_then(|journal| journal.take_unsent(now)) {
+            None => return false,
+            Some((record, true)) => self.replay(record),
+            Some((record, false)) => {
+                let (routes, outbox) = routes(self.untracked(), record.side);
+                // SAFETY: a record's bytes were written for the stream that it names.
+                unsafe { routes.send_bytes(outbox, &record.bytes, record.task) };
+            }
+        }
+        true
+    }
+
+    pub(crate) fn id_of<'a>(&'a self, record: &'a Record<S::Id>) -> Option<&'a S::Id> {
+        record.id.as_ref().or_else(|| self.journal.as_ref()?.id(record.entry))
+    }
+
+    /// After a panic: whether it came while a tracked record was being sent.
+    pub(crate) fn was_sending(&mut self) -> bool {
+        self.ledger.is_bare(self.output.outbox.runs.first().root)
     }
 
     pub(crate) fn debug(&mut self, record: &Record<S::Id>) -> String {
@@ -167,11 +199,12 @@ fn track<Id, T: Tuple>(
     outbox: &mut Outbox,
     routes: &mut Routes<T>,
     (side, task): (Option<u16>, Option<TaskId>),
-    id: Id,
+    identify: impl FnOnce(&mut Record<Id>),
     value: impl Emit<T>,
 ) {
     let (root, record) = ledger.plant(|bytes| value.write_to(bytes, &mut outbox.arena));
-    (record.id, record.side, record.task) = (Some(id), side, task);
+    (record.side, record.task) = (side, task);
+    identify(record);
     if outbox.screen.as_mut().is_some_and(|screen| screen.catches(root, &record.bytes)) {
         return;
     }
@@ -186,6 +219,7 @@ pub struct SpoutEmission<'a, S: Spout, T: Tuple> {
     emission: Emission<'a, T>,
     side: Option<u16>,
     ledger: &'a mut Ledger<S::Id>,
+    journal: Option<&'a mut Journal<S::Id>>,
     acking: bool,
 }
 
@@ -199,8 +233,16 @@ impl<S: Spout, T: Tuple> SpoutEmission<'_, S, T> {
     pub fn emit(mut self, id: S::Id, value: impl Emit<T>) {
         let Emission { routes, outbox, task, .. } = &mut self.emission;
         match routes {
+            Some(_) if self.journal.is_some() => self.emit_journaled(Some(id), value),
             Some(routes) if self.acking => {
-                track(self.ledger, outbox, routes, (self.side, *task), id, value);
+                track(
+                    self.ledger,
+                    outbox,
+                    routes,
+                    (self.side, *task),
+                    |it| it.id = Some(id),
+                    value,
+                );
             }
             // It is read as another type, and an ack would have the source forget it.
             None if self.side.is_some() => {}
@@ -217,7 +259,26 @@ impl<S: Spout, T: Tuple> SpoutEmission<'_, S, T> {
     }
 
     /// See [`SpoutOutput::emit_untracked`].
+    #[inline]
     pub fn emit_untracked(mut self, value: impl Emit<T>) {
-        self.emission.emit(value);
+        match self.journal {
+            Some(_) => self.emit_journaled(None, value),
+            None => self.emission.emit(value),
+        }
+    }
+
+    #[inline(never)]
+    fn emit_journaled(mut self, id: Option<S::Id>, value: impl Emit<T>) {
+        let Emission { routes, outbox, task, .. } = &mut self.emission;
+        let Some((routes, journal)) = routes.as_mut().zip(self.journal) else { return };
+        let (address, is_tracked) = ((self.side, *task), self.acking && id.is_some());
+        outbox.counters.acked += u64::from(!self.acking && id.is_some());
+        let write = |bytes: &mut _| value.write_to(bytes, &mut outbox.arena);
+        let entry = journal.add(id, address, is_tracked, write);
+        if is_tracked {
+            track(self.ledger, outbox, routes, address, |record| record.entry = entry, value);
+        } else {
+            routes.send(outbox, &value, *task);
+        }
     }
 }

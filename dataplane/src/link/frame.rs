@@ -43,7 +43,7 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
         Kind::Due | Kind::Committed | Kind::Conclude => drop(tuple::decode::<(u64, bool)>(body)?),
         Kind::Saved => drop(tuple::decode::<Part>(body)?),
         Kind::RollBack => drop(tuple::decode::<String>(body)?),
-        Kind::Lost | Kind::Resting | Kind::Reply => {}
+        Kind::Lost | Kind::Resting | Kind::Hurry | Kind::Reply => {}
     }
     Ok(())
 }

@@ -38,6 +38,8 @@ pub(crate) enum Kind {
     Saved,
     /// A spout has nothing more to send.
     Resting,
+    /// A spout is short of room for what it must keep until a commit.
+    Hurry,
     /// The text of an error that no record can be blamed for.
     RollBack,
     /// To an ephemeral spout: bytes of the sender's choosing.

@@ -7,14 +7,15 @@ use anyhow::{Context, ensure};
 use super::barriers::{Barriers, Queue};
 use super::channels::Channels;
 use super::handler::{Execution, Handler};
+use super::outlet::Outlet;
 use super::watermarks::Watermarks;
 use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
-use crate::checkpoint::{Participant, Standing};
+use crate::checkpoint::{Participant, Specimen, Standing};
 use crate::emit::{Mark, Outbox, RunId};
 use crate::post::{Kind, Packet};
 use crate::worker::Phase;
-use crate::{Bolt, Finish, Output, Result, State, Task, counted, keys};
+use crate::{Bolt, Finish, Output, Result, State, Task, TaskId, counted, keys};
 
 /// After a batch this large, acks do not wait for the slice's end, so that the spout's table stays
 /// in its cache.
@@ -32,13 +33,15 @@ pub(crate) struct BoltTask<B: Bolt> {
     factory: Arc<dyn Fn() -> B + Send + Sync>,
     bolt: Option<B>,
     out: Output<B::Out>,
-    handlers: Vec<Arc<dyn Handler<B>>>,
+    /// By input, with the number by which the bolt knows it.
+    handlers: Vec<(Arc<dyn Handler<B>>, u16)>,
     /// The wait for the task's turn, before a packet is queued, is not counted: no smaller window
     /// would shorten it.
     queue: Queue,
     channels: Channels,
     barriers: Barriers,
     participant: Option<Participant>,
+    outlet: Option<Outlet<B>>,
     watermarks: Option<Watermarks>,
     /// How many tuples of the queue's first batch have been executed, and the run of the last.
     cursor: usize,
@@ -53,14 +56,16 @@ pub(crate) struct BoltTask<B: Bolt> {
 
 impl<B: Bolt> BoltTask<B> {
     pub fn new(task: Task, factory: Arc<dyn Fn() -> B + Send + Sync>) -> Self {
-        let handlers = task.planned().component.inputs.iter().map(|input| {
-            Arc::clone(input.handler.downcast_ref().expect("a bolt's handlers are its own"))
+        let handlers = task.planned().component.inputs.iter().zip(0..).map(|(input, number)| {
+            let handler = input.handler.downcast_ref().expect("a bolt's handlers are its own");
+            (Arc::clone(handler), input.copy_of.unwrap_or(number))
         });
-        let (out, channels) = (Output::new(&task), Channels::new(&task));
+        let (mut out, channels) = (Output::new(&task), Channels::new(&task));
         Self {
             factory,
             bolt: None,
-            participant: Participant::new(&out.outbox),
+            participant: Participant::new(&mut out.outbox),
+            outlet: Outlet::new(&task),
             watermarks: Watermarks::new(&task, &out.outbox),
             out,
             handlers: handlers.collect(),
@@ -116,8 +121,14 @@ impl<B: Bolt> BoltTask<B> {
     /// Calls a method that has no input to fail.
     fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
         if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
-            self.out.outbox.fail_with(error);
+            self.task.shared().report_fault(self.task.id(), &format!("{error:#}"));
         }
+        self.send_dead_letters();
+    }
+
+    fn send_dead_letters(&mut self) {
+        let is_last = self.stage == Stage::Done;
+        self.outlet.iter().for_each(|outlet| outlet.send(&mut self.out, is_last, || None));
     }
 
     fn tick_if_due(&mut self, now: Instant) {
@@ -148,13 +159,21 @@ impl<B: Bolt> BoltTask<B> {
         let runs = &mut self.out.outbox.runs;
         runs.current = if self.cursor == 0 { runs.load(&batch) } else { self.run };
         self.executing_from = Some(self.cursor);
-        self.out.source = (envelope.from, envelope.input);
-        let (out, cursor, quota) = (&mut self.out, &mut self.cursor, slice.quota - slice.calls);
+        let (handler, input) = &self.handlers[usize::from(envelope.input)];
+        let source = (envelope.from, *input);
+        self.out.source = source;
+        let (out, cursor, mut quota) = (&mut self.out, &mut self.cursor, slice.quota - slice.calls);
+        let skip = self.outlet.as_ref().and_then(|it| it.screen(out, (batch, *cursor), &mut quota));
         let execution = Execution { bolt, out, cursor, desk, quota };
         // SAFETY: the sender's routes had this input's type, or the link checked the batch by it.
-        unsafe { self.handlers[usize::from(envelope.input)].execute(batch, execution) };
+        // `skip` takes any bytes.
+        unsafe { skip.unwrap_or(&**handler).execute(batch, execution) };
         let is_through = self.cursor == batch.len();
         slice.calls += self.stop_executing();
+        if let Some(outlet) = &self.outlet {
+            // An orphan that fails pauses the task, so it is the last that was executed.
+            outlet.send(&mut self.out, false, || last_executed(&self.queue, self.cursor, source));
+        }
         if let Some(watermarks) = &mut self.watermarks {
             watermarks.collect(Some(self.channels.position(envelope)), &mut self.out.outbox);
         }
@@ -219,8 +238,11 @@ impl<B: Bolt> BoltTask<B> {
             && self.queue.is_empty()
             && (self.stage == Stage::Done || !self.channels.have_ended());
         let handles = self.task.desk().handles();
-        let may_save = is_aligned && handles == 0 && self.out.outbox.restart.is_none();
-        participant.pass_on_commit(may_save, || bolt.committed());
+        let may_save = is_aligned
+            && handles == 0
+            && self.task.desk().orphans.is_empty()
+            && self.out.outbox.restart.is_none();
+        participant.pass_on_commit(&mut self.out.outbox, may_save, |_| bolt.committed());
         if may_save {
             let standing =
                 if self.stage == Stage::Done { Standing::Finished } else { Standing::Running };
@@ -289,7 +311,7 @@ impl<B: Bolt> Role for BoltTask<B> {
         }
         // Ahead of the `finish` that the same mail may allow.
         if let Some((participant, bolt)) = self.participant.as_mut().zip(self.bolt.as_mut()) {
-            participant.pass_on_commit(false, || bolt.committed());
+            participant.pass_on_commit(&mut self.out.outbox, false, |_| bolt.committed());
         }
         if self.stage == Stage::Executing && self.out.has_room() {
             let is_due =
@@ -318,6 +340,8 @@ impl<B: Bolt> Role for BoltTask<B> {
         let may_finish = self.queue.is_empty()
             && self.channels.have_ended()
             && self.out.outbox.restart.is_none()
+            // An end that follows a commit can overtake the news of it.
+            && !self.participant.as_ref().is_some_and(Participant::awaits_commit)
             && !self.task.shared().is_doomed();
         if may_finish && self.stage != Stage::Done && self.out.has_room() {
             // A run that has failed must not go on to present its totals.
@@ -327,11 +351,16 @@ impl<B: Bolt> Role for BoltTask<B> {
         if let Some(watermarks) = &mut self.watermarks {
             watermarks.collect(None, &mut self.out.outbox);
         }
+        self.send_dead_letters();
         let has_more = (self.is_pressed || self.has_input()) && !self.channels.are_dry();
         self.out.release_aggregates(slice.began, has_more);
+        // With acking off, only the markers tell that held tuples are through.
+        let is_dry = self.channels.are_dry()
+            && (self.participant.is_some() || self.task.desk().handles() == 0);
+        self.out.outbox.counters.flowing = !is_dry || self.out.outbox.counters.queued > 0;
         if self.stage == Stage::Done {
             self.out.outbox.mark(Kind::End);
-        } else if self.channels.are_dry() {
+        } else if is_dry {
             self.out.outbox.mark(Kind::Drain);
         }
         let deadline = self.checkpoint(slice.began);
@@ -358,7 +387,12 @@ impl<B: Bolt> Role for BoltTask<B> {
 
     fn abandon(&mut self, panic: &str) -> Result {
         ensure!(self.stage == Stage::Executing, "`finish` {panic}");
-        self.out.outbox.fail_by_panic(panic);
+        if self.executing_from.is_some() {
+            let tuple = last_executed(&self.queue, self.cursor, self.out.source);
+            self.out.outbox.fail_by_panic(panic, tuple);
+        } else {
+            self.task.shared().report_fault(self.task.id(), panic);
+        }
         self.stop_executing();
         (self.out.is_input_paused, self.out.wake_at, self.out.alarm) = (false, None, None);
         drop(self.bolt.take());
@@ -372,6 +406,11 @@ impl<B: Bolt> Role for BoltTask<B> {
     fn close(&mut self) -> Result {
         self.bolt.take().map_or(Ok(()), |mut bolt| bolt.cleanup().context("`cleanup` failed"))
     }
+}
+
+fn last_executed(queue: &Queue, cursor: usize, source: (TaskId, u16)) -> Option<Specimen> {
+    let (bytes, _) = batch(&queue[0].0).tuples_from(cursor.checked_sub(1)?).next()?;
+    Some(Specimen { source, bytes: bytes.into() })
 }
 
 fn batch(packet: &Packet) -> Batch<'_> {

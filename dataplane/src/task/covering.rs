@@ -5,81 +5,92 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::replays::{Replays, dead_letter, give_up};
 use crate::checkpoint::{Cause, Participant, Standing};
-use crate::emit::Record;
+use crate::emit::{Journal, Record};
 use crate::post::Blame;
 use crate::{DeadLetter, Failure, Result, Spout, SpoutOutput, State, Task};
 
-pub(super) struct Covering<S: Spout> {
+pub(super) struct Covering {
     pub participant: Participant,
-    /// Whether the spout saves a position, or needs none. If not, its acks wait for the commit.
+    /// Whether the spout saves a position, or needs none. If not, it has a journal.
     pub rewinds: bool,
     /// Whether a panic has named a tree that had failed already.
     pub has_stray_panic: bool,
+    /// Whether somebody waits for the input's end, so that trying for ever makes no sense.
+    pub will_end: bool,
     /// The dead letters since the last commit, one of which that tree has become.
     buried: Vec<DeadLetter>,
-    uncovered: Vec<S::Id>,
-    in_snapshot: Vec<S::Id>,
     /// Equal records that fail in one life have had one try between them.
     struck: HashSet<Vec<u8>>,
     task: Task,
 }
 
-impl<S: Spout> Covering<S> {
-    pub fn new(out: &mut SpoutOutput<S>) -> Option<Self> {
-        let (participant, task) = (Participant::new(&out.output.outbox)?, out.task().clone());
-        out.output.outbox.screen = participant.checkpoints().suspects.screen(task.id());
+impl Covering {
+    pub fn new<S: Spout>(out: &mut SpoutOutput<S>) -> Option<Self> {
         Some(Self {
-            participant,
+            participant: Participant::new(&mut out.output.outbox)?,
             rewinds: true,
             has_stray_panic: false,
+            will_end: false,
             buried: Vec::new(),
-            uncovered: Vec::new(),
-            in_snapshot: Vec::new(),
             struck: HashSet::new(),
-            task,
+            task: out.task().clone(),
         })
     }
 
     /// Returns whether its input had ended by the checkpoint.
-    pub fn restore(&mut self, spout: &mut S, out: &mut SpoutOutput<S>) -> Result<bool> {
+    pub fn restore<S: Spout>(&mut self, spout: &mut S, out: &mut SpoutOutput<S>) -> Result<bool> {
         let restored = State::restore(&self.task, |state| spout.state(state))?;
-        let counters = &mut out.output.outbox.counters;
+        let (checkpoints, counters) =
+            (self.participant.checkpoints(), &mut out.output.outbox.counters);
         self.rewinds = restored.keeps_state || S::EPHEMERAL;
+        self.will_end = spout.is_finite() || spout.is_one_off();
         counters.cannot_rewind = !self.rewinds;
-        self.participant.checkpoints().is_finite.fetch_or(spout.is_finite(), SeqCst);
+        checkpoints.will_end.fetch_or(self.will_end, SeqCst);
+
+        if let Some(journal) = &mut out.journal {
+            // The life before may have ended without hearing of the commit.
+            journal.commit(checkpoints.restored_id()).for_each(|id| spout.ack(id));
+            journal.rewind();
+        } else if !self.rewinds && self.task.desk().lasting.claim(self.task.shared()) {
+            out.journal = Some(Journal::new());
+        }
         if !self.rewinds && self.task.index() == 0 && counters.rollbacks == 0 {
             tracing::warn!(
-                "`{}` cannot rewind: its records are acked once a checkpoint covers them, and after \
-                 a failure those that it does not deliver again are missing from the state",
+                "`{}` cannot rewind: if its process dies, the records since the last checkpoint are \
+                 lost, unless it delivers them again",
                 self.task.component()
             );
         }
         Ok(restored.was_finished)
     }
 
-    /// Tells the spout of a commit, and holds back the acks that have to wait for the next.
-    pub fn tell(&mut self, spout: &mut S, out: &mut SpoutOutput<S>, replays: &mut Replays<S>) {
-        if !self.rewinds {
-            self.uncovered.append(&mut out.ledger.completed);
-        }
-        let mut has_committed = false;
-        self.participant.pass_on_commit(self.participant.due_since.is_some(), || {
-            has_committed = true;
+    /// Tells the spout of a commit, and buries the condemned records that it has emitted.
+    pub fn tell<S: Spout>(
+        &mut self,
+        spout: &mut S,
+        out: &mut SpoutOutput<S>,
+        replays: &mut Replays<S>,
+    ) {
+        let is_due = self.participant.due_since.is_some();
+        self.participant.pass_on_commit(&mut out.output.outbox, is_due, |checkpoint| {
             self.buried.clear();
-            self.in_snapshot.drain(..).for_each(|id| spout.ack(id));
+            if let Some(journal) = &mut out.journal {
+                journal.commit(checkpoint).for_each(|id| spout.ack(id));
+                self.task.waker().wake();
+            }
             spout.committed()
         });
-        let Some(screen) = &mut out.output.outbox.screen else { return };
-        if has_committed {
-            self.participant.checkpoints().suspects.pardon(self.task.id(), screen);
+        if out.journal.as_ref().is_some_and(Journal::is_half_full) {
+            self.participant.hurry();
         }
+        let Some(screen) = &mut out.output.outbox.screen else { return };
         for (root, letter) in std::mem::take(&mut screen.caught) {
             let id = out.ledger.remove(root).and_then(|record| record.id);
             replays.bury(out, id, letter);
         }
     }
 
-    pub fn fail(
+    pub fn fail<S: Spout>(
         &mut self,
         (spout, out, replays): (&S, &mut SpoutOutput<S>, &mut Replays<S>),
         mut record: Record<S::Id>,
@@ -95,31 +106,33 @@ impl<S: Spout> Covering<S> {
             return replays.bury(out, record.id, letter);
         }
         if blame != Blame::Shared && self.struck.insert(record.bytes.clone()) {
-            record.tries = checkpoints.suspects.strike(self.task.id(), &record.bytes);
+            record.tries = checkpoints.suspects.strike(&self.task, &record.bytes);
         }
         if record.tries >= self.task.tuning().max_tries {
             let letter = dead_letter(spout, out, &record, why);
             if can_bury {
-                checkpoints.suspects.condemn(self.task.id(), letter);
-            } else if spout.is_finite() {
+                checkpoints.suspects.condemn(&self.task, letter);
+            } else if self.will_end {
                 let error = give_up(out, &letter, 0);
                 shared.fate.fail(error.context(format!("`{}`", self.task.component())));
             }
         }
-        checkpoints.doom(Cause::Record);
+        checkpoints.doom(Cause::Tuple);
     }
 
     /// Keeps a record that both errs and panics from the bolts after the rollback.
     pub fn condemn_if_stray(&mut self) {
         if self.has_stray_panic {
             let suspects = &self.participant.checkpoints().suspects;
-            self.buried.drain(..).for_each(|letter| suspects.condemn(self.task.id(), letter));
+            self.buried.drain(..).for_each(|letter| suspects.condemn(&self.task, letter));
         }
     }
 
-    pub fn save(&mut self, spout: &mut S, out: &mut SpoutOutput<S>, standing: Standing) {
-        self.in_snapshot.append(&mut self.uncovered);
+    pub fn save<S: Spout>(&mut self, spout: &mut S, out: &mut SpoutOutput<S>, standing: Standing) {
         let is_one_off = spout.is_one_off() || !self.rewinds && spout.is_finite();
-        self.participant.save(&mut out.output.outbox, standing, is_one_off, |it| spout.state(it));
+        self.participant.save(&mut out.output.outbox, standing, is_one_off, |state| {
+            out.journal.iter_mut().for_each(|journal| journal.save(state.checkpoint()));
+            spout.state(state)
+        });
     }
 }

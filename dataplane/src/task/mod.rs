@@ -8,9 +8,11 @@ mod bolt;
 mod channels;
 mod covering;
 mod handler;
+mod outlet;
 mod replays;
 mod runner;
 mod spout;
+mod survivor;
 mod watermarks;
 
 use std::time::Instant;

@@ -13,8 +13,10 @@ use crate::{
 /// With this much waiting the spout is asked for no more, so memory levels off when all fails.
 const MOST_RECORDS: usize = 100_000;
 const MOST_BYTES: usize = 64 << 20;
-const TEXT_CHARS: usize = 1000;
 const ADVICE: &str = "To go on without such records, wire the spout's dead letters.";
+
+/// The first input that could not be read and is left in its source, and how many are.
+pub(super) type LeftBehind = Option<(DeadLetter, usize)>;
 
 pub(super) struct Replays<S: Spout> {
     /// By when they are due, and then by when they came.
@@ -24,8 +26,7 @@ pub(super) struct Replays<S: Spout> {
     /// How many of the waiting have used up their tries, and the last record to do so.
     hopeless: usize,
     last_hopeless: Option<DeadLetter>,
-    /// The first input that could not be read and is left in its source, and how many are.
-    left_behind: Option<(DeadLetter, usize)>,
+    pub left_behind: LeftBehind,
     max_tries: u32,
     backoff: Backoff,
 }
@@ -89,14 +90,19 @@ impl<S: Spout> Replays<S> {
         may_go_on: bool,
     ) -> Result {
         let Rejected { id, bytes, error } = rejected;
-        let parts = bytes[..bytes.len().min(TEXT_CHARS / 6)].utf8_chunks();
+        let parts = bytes[..bytes.len().min(DeadLetter::TEXT_CHARS / 6)].utf8_chunks();
         let parts =
             parts.map(|it| format!("{}{}", it.valid().escape_debug(), it.invalid().escape_ascii()));
         let text = format!("\"{}\"", String::from_iter(parts));
         let letter =
             DeadLetter { origin: origin(spout, out, Some(&id)), text, bytes, error, tries: 0 };
-        if out.dead_letters().is_some() {
-            self.bury(out, Some(id), letter);
+        if let side @ Some(_) = out.dead_letters() {
+            let mut id = Some(id);
+            if let Some(journal) = &mut out.journal {
+                let encoded = tuple::encode::<DeadLetter>(&letter);
+                journal.add(id.take(), (side, None), true, |bytes| bytes.extend(encoded));
+            }
+            self.bury(out, id, letter);
             return Ok(());
         }
         ensure!(may_go_on, "{letter}");
@@ -171,13 +177,8 @@ pub(super) fn dead_letter<S: Spout>(
         let error = format!("{error} (it is a dead letter because of {})", letter.error);
         return DeadLetter { error, tries, ..letter };
     }
-    DeadLetter {
-        origin: origin(spout, out, record.id.as_ref()),
-        text: out.debug(record).chars().take(TEXT_CHARS).collect(),
-        bytes: record.bytes.clone(),
-        error,
-        tries,
-    }
+    let origin = origin(spout, out, out.id_of(record));
+    DeadLetter::new(origin, &out.debug(record), record.bytes.clone(), error, tries)
 }
 
 /// The error of a run that is left with a record that will never pass, and so many others.

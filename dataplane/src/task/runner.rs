@@ -103,17 +103,18 @@ impl Runner {
         if self.state == State::Running && self.role.is_done() {
             self.close(State::Done, Milestone::Finished);
         }
+        self.close_if_due();
         step
     }
 
     fn advance(&mut self, slice: &mut Slice) -> Result<Step> {
-        if self.task.shared().phase() == Phase::Closing && !self.is_closed() {
-            self.close(State::Closed, Milestone::Closed);
-        }
+        self.close_if_due();
         match self.state {
             State::Broken | State::Closed => Ok(Step::Idle(None)),
             State::Down(_) if self.task.shared().is_doomed() => Ok(Step::Idle(None)),
             State::Down(until) if slice.began < until => Ok(Step::Idle(Some(until))),
+            // The life before still has its spout, in a call that has not returned.
+            State::New if self.desk.lasting.is_in_use() => Ok(Step::Idle(None)),
             State::New | State::Down(_) => self.start(),
             State::Running | State::Done => match attempt(|| self.role.work(slice)) {
                 Ok(step) => {
@@ -153,6 +154,18 @@ impl Runner {
         Ok(Step::Idle(Some(until)))
     }
 
+    fn close_if_due(&mut self) {
+        let is_due = match self.task.shared().phase() {
+            Phase::Closing => true,
+            // However late, since the next life waits for the spout.
+            Phase::Gone => self.desk.lasting.is_claimed(),
+            _ => false,
+        };
+        if is_due && !self.is_closed() {
+            self.close(State::Closed, Milestone::Closed);
+        }
+    }
+
     fn close(&mut self, state: State, milestone: Milestone) {
         let shared = self.task.shared();
         if let Err(error) =
@@ -175,7 +188,7 @@ impl Runner {
 }
 
 /// Calls users' code, and turns a panic into its message.
-fn attempt<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+pub(super) fn attempt<T>(call: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(call)).map_err(|payload: Box<dyn Any + Send>| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         format!("panicked: {}", text.or(payload.downcast_ref().copied()).unwrap_or("no message"))

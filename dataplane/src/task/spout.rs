@@ -3,15 +3,16 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use squall_acker::{Letter, Root, Table};
 
 use super::covering::Covering;
 use super::replays::Replays;
+use super::survivor::{SurvivingSpout, close};
 use super::watermarks::Watermarks;
 use super::{Role, Slice, Step};
 use crate::checkpoint::Standing;
-use crate::emit::{Mark, Outbox, Record};
+use crate::emit::{Journal, Mark, Outbox, Record};
 use crate::post::{Blame, FailureReport, Kind, Packet};
 use crate::worker::Phase;
 use crate::{Failure, Next, Result, Retry, Spout, SpoutOutput, Task, counted, tuple};
@@ -33,7 +34,7 @@ pub(crate) struct SpoutTask<S: Spout> {
     /// Failures of which the spout has yet to hear.
     failed: VecDeque<(Record<S::Id>, Failure, Blame)>,
     replays: Replays<S>,
-    covering: Option<Covering<S>>,
+    covering: Option<Covering>,
     watermarks: Option<Watermarks>,
     /// No tuple times out before this.
     next_scan: Instant,
@@ -130,6 +131,7 @@ impl<S: Spout> SpoutTask<S> {
 
         self.outbox().counters.acked += self.out.ledger.completed.len() as u64;
         if let Some(covering) = &mut self.covering {
+            covering.will_end |= self.next == Next::End;
             covering.tell(spout, &mut self.out, &mut self.replays);
             let covered = if S::EPHEMERAL { 0 } else { self.failed.len() };
             for (record, why, blame) in self.failed.drain(..covered) {
@@ -149,6 +151,10 @@ impl<S: Spout> SpoutTask<S> {
         }
 
         let active = self.task.shared().phase() == Phase::Active;
+        // A life that ends is no pause.
+        if self.task.shared().is_doomed() {
+            return;
+        }
         match (mem::replace(&mut self.outbox().counters.active, active), active) {
             (false, true) => spout.activate(),
             (true, false) => spout.deactivate(),
@@ -163,7 +169,14 @@ impl<S: Spout> SpoutTask<S> {
 
     fn may_ask(&self) -> bool {
         let is_active = self.out.output.outbox.counters.active;
-        self.has_room() && is_active && !self.replays.is_full() && !self.is_checkpoint_due()
+        let is_full =
+            self.replays.is_full() || self.out.journal.as_ref().is_some_and(Journal::is_full);
+        self.has_room() && is_active && !is_full && !self.is_checkpoint_due()
+    }
+
+    /// How many records from before a rollback are still to be sent again.
+    fn unsent(&self) -> usize {
+        self.out.journal.as_ref().map_or(0, Journal::unsent)
     }
 
     fn is_checkpoint_due(&self) -> bool {
@@ -177,6 +190,9 @@ impl<S: Spout> SpoutTask<S> {
         {
             slice.calls += 1;
             self.out.replay(record);
+        }
+        while slice.calls < slice.quota && self.has_room() && self.out.resend(slice.began) {
+            slice.calls += 1;
         }
     }
 
@@ -212,6 +228,9 @@ impl<S: Spout> SpoutTask<S> {
             return Ok(());
         }
         self.replay(slice);
+        if self.unsent() > 0 {
+            return Ok(());
+        }
         self.ask(spout, slice)?;
         self.attend_at = spout.attend(&mut self.out)?;
         let mut rejected = mem::take(&mut self.out.rejected).into_iter();
@@ -228,8 +247,10 @@ impl<S: Spout> SpoutTask<S> {
         if has_ended || self.is_finite && self.replays.is_full() {
             self.replays.check_hope(&self.out)?;
         }
-        let pending =
-            self.out.ledger.pending() + self.out.ledger.completed.len() + self.replays.len();
+        let pending = self.out.ledger.pending()
+            + self.out.ledger.completed.len()
+            + self.replays.len()
+            + self.unsent();
         let is_settled = pending == 0 && self.attend_at.is_none();
         if self.next == Next::End && is_settled {
             self.replays.check_all_read()?;
@@ -237,6 +258,9 @@ impl<S: Spout> SpoutTask<S> {
         let outbox = &mut self.out.output.outbox;
         outbox.counters.pending = pending as u64;
         outbox.counters.partial = self.is_finite && is_stopped && self.next != Next::End;
+        if self.out.journal.is_some() {
+            outbox.counters.acked += self.out.ledger.completions.iter().map(|it| it.1).sum::<u64>();
+        }
         outbox.completions.append(&mut self.out.ledger.completions);
 
         // What `finish` does after a stop must stay out of the checkpoint that a later run resumes.
@@ -258,7 +282,7 @@ impl<S: Spout> SpoutTask<S> {
                 _ => Standing::Running,
             };
             if is_due && (pending == 0 || S::EPHEMERAL) {
-                covering.save(spout, &mut self.out, standing);
+                covering.save(&mut **spout, &mut self.out, standing);
             }
             let counters = &mut self.out.output.outbox.counters;
             counters.suspended = standing == Standing::Stopped;
@@ -268,9 +292,17 @@ impl<S: Spout> SpoutTask<S> {
         Ok(())
     }
 
+    fn inherit(&mut self, survivor: SurvivingSpout<S>) -> Option<Box<S>> {
+        let SurvivingSpout { spout, journal, left_behind, is_active, has_ended } = survivor;
+        (self.out.journal, self.replays.left_behind) = (Some(journal), left_behind);
+        self.outbox().counters.active = is_active && spout.is_some();
+        self.next = if has_ended { Next::End } else { Next::More };
+        spout
+    }
+
     /// Returns when to look again at the latest.
     fn send_watermark(&mut self, now: Instant) -> Option<Instant> {
-        let is_listening = self.watermarks.is_some() && self.may_ask();
+        let is_listening = self.watermarks.is_some() && self.may_ask() && self.unsent() == 0;
         let (watermarks, outbox) = (self.watermarks.as_mut()?, &mut self.out.output.outbox);
         watermarks.listen(now, is_listening);
         let idle_at = watermarks.idle_at();
@@ -283,7 +315,9 @@ impl<S: Spout> SpoutTask<S> {
         let has_caught =
             self.out.output.outbox.screen.as_ref().is_some_and(|it| !it.caught.is_empty());
         // One that has just filled its output queues too, or it would get a slice in every round.
-        if self.next == Next::More && (self.may_ask() || slice.calls > 0) {
+        if self.next == Next::More && (self.may_ask() || slice.calls > 0)
+            || self.unsent() > 0 && self.has_room()
+        {
             return Step::Eager;
         }
         if has_caught || !self.out.ledger.completed.is_empty() {
@@ -311,10 +345,15 @@ impl<S: Spout> Role for SpoutTask<S> {
     }
 
     fn start(&mut self) -> Result {
-        let mut spout = Box::new((self.factory)());
-        spout.open(&self.task)?;
+        let mut spout = match SurvivingSpout::take(&self.task).and_then(|it| self.inherit(it)) {
+            Some(spout) => spout,
+            None => {
+                let mut spout = Box::new((self.factory)());
+                spout.open(&self.task).map(|()| spout)?
+            }
+        };
         if let Some(covering) = &mut self.covering
-            && covering.restore(&mut spout, &mut self.out)?
+            && covering.restore(&mut *spout, &mut self.out)?
         {
             self.next = Next::End;
         }
@@ -356,15 +395,20 @@ impl<S: Spout> Role for SpoutTask<S> {
         let is_looping = self.is_finite && restarts >= self.task.tuning().max_tries.into();
         ensure!(!is_looping, "it was restarted {}, and then {panic}", counted(restarts, "time"));
 
-        self.outbox().fail_by_panic(panic);
+        match self.out.was_sending() {
+            true => self.outbox().fail_by_panic(panic, None),
+            false => self.task.shared().report_fault(self.task.id(), panic),
+        }
         self.outbox().counters.active = false;
         self.out.rejected.clear();
         self.out.ledger.disown();
+        self.out.journal.iter_mut().for_each(Journal::disown);
         self.replays.disown();
         self.failed.iter_mut().for_each(|(record, ..)| record.id = None);
         if self.next != Next::End {
             self.next = Next::More;
         }
+        drop(self.spout.take());
         Ok(())
     }
 
@@ -373,6 +417,15 @@ impl<S: Spout> Role for SpoutTask<S> {
     }
 
     fn close(&mut self) -> Result {
-        self.spout.take().map_or(Ok(()), |mut spout| spout.close().context("`close` failed"))
+        let spout = self.spout.take();
+        let Some(journal) = self.out.journal.take_if(|_| self.task.shared().is_doomed()) else {
+            return close(spout);
+        };
+        let (left_behind, is_active) =
+            (self.replays.left_behind.take(), self.outbox().counters.active);
+        let has_ended = self.next == Next::End;
+        let survivor = SurvivingSpout { spout, journal, left_behind, is_active, has_ended };
+        self.task.desk().lasting.leave(self.task.id(), survivor);
+        Ok(())
     }
 }

@@ -33,8 +33,7 @@ impl Simulation {
         let placement = vec![0; plan.tasks().len()];
         let assignment =
             Assignment { placement, cores: Cores::Shared(1), ..Assignment::local(&plan, 0, None) };
-        let (fate, past) = (Arc::new(Fate::new(drop)), Metrics::default());
-        let beginning = Beginning { plan, fate, phase: Phase::Active, checkpoints: None, past };
+        let beginning = Beginning::first(plan, Arc::new(Fate::new(drop)), Phase::Active);
         let began = Instant::now();
         let clock = Arc::new(Mutex::new(began));
         let no_watchdog = Parker::new().unparker().clone();

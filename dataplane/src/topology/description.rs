@@ -73,7 +73,13 @@ impl Plan {
             stays_on_host: planned.tuning.host.is_some()
                 || planned.tuning.stays_on_host.unwrap_or(planned.component.stays_on_host),
             host: planned.tuning.host.clone(),
-            inputs: planned.component.inputs.iter().map(input).collect(),
+            inputs: planned
+                .component
+                .inputs
+                .iter()
+                .filter(|it| it.copy_of.is_none())
+                .map(input)
+                .collect(),
         });
         let components: Vec<_> = components.collect();
         let graph: Vec<_> = components.iter().map(|it| (&it.name, &it.inputs)).collect();

@@ -1,6 +1,7 @@
 //! The graph of spouts and bolts: building it, and checking it before anything runs.
 
 mod closures;
+mod dead_letters;
 mod description;
 mod grouping;
 mod node;
@@ -14,10 +15,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use closures::bolt_fn;
+pub(crate) use dead_letters::DEAD_LETTERS;
 pub use description::{ComponentDescription, Description, InputDescription};
 pub(crate) use grouping::AnyGrouping;
 pub use grouping::Grouping;
-pub(crate) use node::DEAD_LETTERS;
 pub use node::{BoltNode, Node, Side, SpoutNode, Stream};
 pub(crate) use plan::Planned;
 pub use plan::{Plan, check_name};
@@ -55,13 +56,16 @@ pub(crate) struct Component {
 }
 
 /// One input of a bolt.
+#[derive(Clone)]
 pub(crate) struct Subscription {
     pub source: usize,
     /// `None` for the source's main stream.
     pub side: Option<&'static str>,
-    pub grouping: Box<dyn AnyGrouping>,
+    pub grouping: Arc<dyn AnyGrouping>,
     /// The bolt's method for this input, as an `Arc<dyn Handler<B>>`.
-    pub handler: Box<dyn Any + Send + Sync>,
+    pub handler: Arc<dyn Any + Send + Sync>,
+    /// For one that the plan has added, the number of the input that the user wired.
+    pub copy_of: Option<u16>,
 }
 
 impl Topology {

@@ -10,14 +10,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::grouping::Combining;
-use super::{AnyGrouping, Component, Grouping, SharedGraph, Subscription, Topology};
+use super::{AnyGrouping, Component, DEAD_LETTERS, Grouping, SharedGraph, Subscription, Topology};
 use crate::emit::EventTime;
 use crate::task::{Handler, handler};
 use crate::{
     Bolt, DeadLetter, Input, Key, KeyWriter, Output, Partials, Result, Targets, Tuple, keys,
 };
-
-pub(crate) const DEAD_LETTERS: Side<DeadLetter> = Side::new("__dead_letters");
 
 /// The name and type of a further output stream. Emit with `out.side(NAME)`, and wire it with
 /// `node.side(NAME)`. As on any stream, tuples that nobody subscribes to go nowhere.
@@ -163,6 +161,7 @@ impl<T> SpoutNode<T> {
     }
 
     /// The records that failed every try. Only once this is wired does the spout give up on any.
+    /// With checkpoints, so do the bolts behind it on results of windows, timers and ticks.
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
         self.side(DEAD_LETTERS)
     }
@@ -199,8 +198,9 @@ impl<B: Bolt, In: Tuple> BoltNode<B, In> {
             self.component().inputs.push(Subscription {
                 source: stream.component,
                 side: stream.side,
-                grouping: Box::new(grouping),
-                handler: Box::new(self.kind.0.clone()),
+                grouping: Arc::new(grouping),
+                handler: Arc::new(self.kind.0.clone()),
+                copy_of: None,
             });
         } else {
             let mistake = format!("`{}` reads a stream of another topology", self.component().name);

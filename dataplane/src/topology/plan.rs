@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use super::{Component, DEAD_LETTERS, Graph, Subscription};
+use super::{Component, DEAD_LETTERS, Graph, Subscription, dead_letters};
 use crate::settings::Tuning;
 use crate::{DeadLetter, KEY_GROUPS, Result, Settings, TaskId};
 
@@ -21,6 +21,7 @@ pub struct Plan {
     pub(crate) components: Vec<Planned>,
     /// How long tuples may wait in one queue, so that all queues on a path stay far below a timeout.
     pub(crate) queue_time: Duration,
+    is_checkpointed: bool,
 }
 
 pub(crate) struct Planned {
@@ -34,23 +35,34 @@ pub(crate) struct Planned {
 impl Plan {
     pub(super) fn new(graph: Graph) -> Result<Self> {
         let depth = check(&graph).with_context(|| format!("the topology `{}`", graph.name))?;
-        let Graph { name, settings, components, .. } = graph;
+        let Graph { name, settings, mut components, .. } = graph;
         let tuning = Tuning::read(&settings)?;
+
+        let tune = |component: &Component| {
+            let settings = settings.overridden_by(&component.settings);
+            let tuning = Tuning::read(&settings).with_context(|| format!("`{}`", component.name));
+            tuning.map(|tuning| (settings, tuning))
+        };
+        let tunings = components.iter().map(tune).collect::<Result<Vec<_>>>()?;
+        let is_checkpointed = (components.iter().zip(&tunings))
+            .any(|(component, (_, tuning))| tuning.stateful.unwrap_or(component.is_stateful));
+        let with_event_time = with_event_time(&components);
+        if is_checkpointed {
+            dead_letters::extend_to_bolts(&mut components);
+        }
 
         let mut next_task = 1;
         let mut planned = Vec::new();
-        let with_event_time = with_event_time(&components);
-        for (component, has_event_time) in components.into_iter().zip(with_event_time) {
+        for ((component, (settings, tuning)), has_event_time) in
+            components.into_iter().zip(tunings).zip(with_event_time)
+        {
             let tasks = next_task..next_task + component.tasks as TaskId;
             next_task = tasks.end;
-            let settings = settings.overridden_by(&component.settings);
-            let tuning =
-                Tuning::read(&settings).with_context(|| format!("`{}`", component.name))?;
             planned.push(Planned { component, tasks, settings, tuning, has_event_time });
         }
         let timeouts = planned.iter().map(|it| it.tuning.message_timeout / (8 * depth.max(1)));
         let queue_time = timeouts.fold(LONGEST_QUEUE_TIME, Duration::min);
-        Ok(Self { name, settings, tuning, components: planned, queue_time })
+        Ok(Self { name, settings, tuning, components: planned, queue_time, is_checkpointed })
     }
 
     /// The topology's name.
@@ -82,7 +94,7 @@ impl Plan {
 
     /// Whether any component has state, so that the topology takes checkpoints.
     pub fn is_checkpointed(&self) -> bool {
-        self.components.iter().any(|it| it.tuning.stateful.unwrap_or(it.component.is_stateful))
+        self.is_checkpointed
     }
 
     /// The ids of all tasks.
@@ -124,6 +136,7 @@ impl Plan {
     }
 
     /// Each bolt that reads from `task`, with the number of that input and its subscription.
+    /// Those that the user has wired come first.
     pub(crate) fn readers_of(
         &self,
         task: TaskId,
@@ -131,7 +144,9 @@ impl Plan {
         let inputs = self.components.iter().flat_map(|bolt| {
             (0..).zip(&bolt.component.inputs).map(move |(number, input)| (bolt, number, input))
         });
-        inputs.filter(move |(_, _, input)| self.senders(input).contains(&task))
+        let mut readers = Vec::from_iter(inputs.filter(|it| self.senders(it.2).contains(&task)));
+        readers.sort_by_key(|(.., input)| input.copy_of.is_some());
+        readers.into_iter()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::checkpoint::Checkpoints;
 use crate::executor::{Agenda, Executor, Seat};
 use crate::post::{Bell, Mailbox, PostOffice};
 use crate::task::Runner;
-use crate::{Assignment, Cores, Metrics, Plan, Result, Task, counted};
+use crate::{Assignment, Cores, Plan, Result, Task, counted};
 
 /// What a life of a worker starts from.
 pub(crate) struct Beginning {
@@ -20,8 +20,16 @@ pub(crate) struct Beginning {
     pub fate: Arc<Fate>,
     pub phase: Phase,
     pub checkpoints: Option<Checkpoints>,
-    /// The metrics of the life before, which this one goes on from.
-    pub past: Metrics,
+    /// The life before, whose desks this one goes on from.
+    pub past: Option<Arc<Shared>>,
+    /// Its executors' too, since they have the descriptors that surviving spouts watch.
+    pub agendas: Vec<Agenda>,
+}
+
+impl Beginning {
+    pub fn first(plan: Arc<Plan>, fate: Arc<Fate>, phase: Phase) -> Self {
+        Self { plan, fate, phase, checkpoints: None, past: None, agendas: Vec::new() }
+    }
 }
 
 pub(crate) fn assemble(
@@ -31,8 +39,7 @@ pub(crate) fn assemble(
     watchdog: Unparker,
 ) -> Result<(Arc<Shared>, Vec<Arc<Executor>>)> {
     let Assignment { worker, placement, cores, .. } = assignment;
-    let (plan, mut past) =
-        (beginning.plan.clone(), mem::take(&mut beginning.past.tasks).into_iter());
+    let (plan, past) = (beginning.plan.clone(), beginning.past.take());
     let workers = assignment.network.as_ref().map_or(1, |network| network.peers.len());
     ensure!(
         placement.len() == plan.tasks().len()
@@ -48,9 +55,11 @@ pub(crate) fn assemble(
         Cores::Pinned(cores) => cores.get(executor).copied(),
         Cores::Shared(_) => None,
     };
-    let agenda =
-        |index| Agenda::new((index..local_tasks).step_by(count).len(), core(index).is_some());
-    let mut agendas = (0..count).map(agenda).collect::<Result<Vec<_>, _>>()?;
+    let mut agendas = mem::take(&mut beginning.agendas);
+    for index in agendas.len()..count {
+        agendas
+            .push(Agenda::new((index..local_tasks).step_by(count).len(), core(index).is_some())?);
+    }
 
     let link_bell = || {
         Bell::new(&agendas[0].doorbell, agendas[0].link_slot(), Parker::new().unparker().clone())
@@ -69,7 +78,8 @@ pub(crate) fn assemble(
             let mailbox = Mailbox::new(bell);
             agenda.mailboxes.push(mailbox.clone());
             mailboxes.push(mailbox);
-            let desk = Desk::new(&plan, task, core(executor), past.next());
+            let desk =
+                Desk::new(&plan, task, core(executor), past.as_ref().map(|it| &**it.desk(task)));
             homes.push(Home::Here { executor, desk });
             parkers.push((task, parker));
         } else {
@@ -83,6 +93,7 @@ pub(crate) fn assemble(
 
     let mut seats: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
     for (executor, (task, parker)) in (0..count).cycle().zip(parkers) {
+        shared.desk(task).lasting.follow(&shared);
         let runner = Runner::new(Task::new(task, &shared), local_tasks.div_ceil(count));
         seats[executor].push((task, Mutex::new(Seat { runner, parker })));
     }

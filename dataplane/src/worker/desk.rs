@@ -2,8 +2,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::lasting::Lasting;
 use super::peek::Taps;
-use crate::api::Instruments;
+use crate::checkpoint::Orphans;
 use crate::emit::Outbox;
 use crate::{CheckpointMetrics, Counters, Latency, Plan, TaskId, TaskMetrics, lock};
 
@@ -22,7 +23,7 @@ pub(crate) struct Desk {
     errors: AtomicU64,
     /// It grows while the task does not run, so this is none either.
     lag: AtomicU64,
-    /// Those that are alive, which are counted only if a snapshot may have to wait for them.
+    /// Those that are alive, which are counted only if a snapshot or a drain may have to wait for them.
     handles: AtomicU64,
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,
@@ -30,7 +31,10 @@ pub(crate) struct Desk {
     /// Whether it has left its executor's core for a thread of its own.
     pub blocks: AtomicBool,
     published: Mutex<Published>,
-    pub instruments: Mutex<Instruments>,
+    pub lasting: Arc<Lasting>,
+    /// Whether it is a bolt that has a way to dead letters.
+    pub has_outlet: bool,
+    pub orphans: Orphans,
     pub taps: Taps,
 }
 
@@ -42,15 +46,10 @@ struct Published {
 }
 
 impl Desk {
-    pub fn new(
-        plan: &Plan,
-        id: TaskId,
-        core: Option<usize>,
-        past: Option<TaskMetrics>,
-    ) -> Arc<Self> {
+    pub fn new(plan: &Plan, id: TaskId, core: Option<usize>, past: Option<&Self>) -> Arc<Self> {
         let component = &plan.component_of(id).component;
         let (component, is_spout) = (component.name.clone(), component.is_spout);
-        let metrics = match past {
+        let mut metrics = match past.map(Self::metrics) {
             None => TaskMetrics { id, component, is_spout, core, ..TaskMetrics::default() },
             Some(past @ TaskMetrics { counters, .. }) => {
                 let rollbacks = counters.rollbacks + 1;
@@ -58,6 +57,8 @@ impl Desk {
                 TaskMetrics { counters, core, ..past }
             }
         };
+        metrics.counters.flowing = !is_spout;
+        let has_outlet = plan.readers_of(id).any(|(.., input)| input.copy_of.is_some());
         Arc::new(Self {
             paused: false.into(),
             slices: 0.into(),
@@ -68,7 +69,9 @@ impl Desk {
             recent_errors: None.into(),
             reports_latency: false.into(),
             blocks: false.into(),
-            instruments: Instruments::resume(&metrics.readings).into(),
+            lasting: past.map_or_else(Arc::default, |past| past.lasting.clone()),
+            has_outlet,
+            orphans: Orphans::new(has_outlet),
             taps: Taps::default(),
             published: Published { metrics, waiting: None }.into(),
         })
@@ -182,7 +185,7 @@ impl Desk {
             add_wait(&mut metrics, waiting, Instant::now());
         }
         metrics.core.take_if(|_| self.blocks.load(Relaxed));
-        metrics.readings = lock(&self.instruments).read();
+        metrics.readings = lock(&self.lasting.instruments).read();
         metrics.counters.errors = self.errors.load(Relaxed);
         metrics.counters.lag = self.lag.load(Relaxed);
         metrics.in_call = Duration::from_millis(self.in_call_ms.load(Relaxed));

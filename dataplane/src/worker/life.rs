@@ -1,15 +1,15 @@
 //! A worker's threads and sockets, from its start or a rollback to the next rollback or its end.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use anyhow::Context;
 use crossbeam_utils::sync::Parker;
 
 use super::assembly::{Beginning, assemble};
 use super::{Clock, Phase, Shared};
-use crate::executor::{self, Executor};
+use crate::executor::{self, Agenda, Executor};
 use crate::link::{Link, Peers};
 use crate::post::Doorbell;
 use crate::{Assignment, Peer, Result, lock};
@@ -21,8 +21,7 @@ pub(super) struct Life {
     pub shared: Arc<Shared>,
     peers: Peers,
     doorbells: Vec<Arc<Doorbell>>,
-    /// The one that runs the sockets.
-    first_executor: Arc<Executor>,
+    executors: Vec<Arc<Executor>>,
 }
 
 impl Life {
@@ -39,8 +38,7 @@ impl Life {
         }
 
         let doorbells = executors.iter().map(|it| lock(&it.agenda).doorbell.clone()).collect();
-        let first_executor = executors[0].clone();
-        let life = Self { shared: shared.clone(), peers, doorbells, first_executor };
+        let life = Self { shared: shared.clone(), peers, doorbells, executors: executors.clone() };
         executors.iter().try_for_each(|executor| executor.spawn())?;
         let watch = move || executor::watch(&shared, &executors, &watchdog);
         thread::Builder::new().name("watchdog".into()).spawn(watch)?;
@@ -62,9 +60,33 @@ impl Life {
         }
     }
 
-    /// Frees the worker's address for the next life, which a task that is left behind would not.
-    pub fn close_links(&self) {
-        drop(lock(&self.first_executor.agenda).link.take());
+    /// After its end, takes from it what the next life needs, which a thread that is left behind
+    /// would keep: the worker's address, the surviving spouts and the agendas.
+    pub fn vacate(&self) -> Result<Vec<Agenda>> {
+        let vacate = |executor: &Arc<Executor>| {
+            for (task, seat) in &executor.seats {
+                if self.shared.desk(*task).lasting.is_in_use()
+                    && let Ok(mut seat) = seat.try_lock()
+                {
+                    seat.runner.run(&mut Instant::now(), false);
+                }
+            }
+            let blank = Agenda::new(executor.seats.len(), false)?;
+            let mut agenda = mem::replace(&mut *lock(&executor.agenda), blank);
+            (agenda.link, agenda.mailboxes) = (None, Vec::new());
+            Ok(agenda)
+        };
+        self.executors.iter().map(vacate).collect()
+    }
+
+    /// Closes the spouts that were left for a life that will not come.
+    pub fn close_survivors(&self) {
+        for task in self.shared.local_tasks() {
+            if let Some(Err(error)) = self.shared.desk(task).lasting.take().map(|mut it| it.close())
+            {
+                self.shared.abort(task, error);
+            }
+        }
     }
 }
 

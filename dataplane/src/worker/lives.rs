@@ -1,7 +1,7 @@
 //! Gives a worker one life after another, each from the last checkpoint.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use anyhow::{Context, ensure};
 use super::assembly::Beginning;
 use super::life::Life;
 use super::{Fate, Phase};
-use crate::checkpoint::{Cause, Checkpoints, Mail, Manifest, Scribe, Suspects};
-use crate::{Assignment, MemoryStore, Metrics, Peer, Plan, Result, Start, counted, lock};
+use crate::checkpoint::{Cause, Checkpoints, Mail, Scribe};
+use crate::{Assignment, Peer, Plan, Result, counted, lock};
 
 /// Lets a failure reach its spout, which has to know the record again, before the links close.
 const LAST_WORDS: Duration = Duration::from_millis(20);
@@ -20,7 +20,6 @@ const LAST_WORDS: Duration = Duration::from_millis(20);
 pub(super) struct Lives {
     pub plan: Arc<Plan>,
     pub fate: Arc<Fate>,
-    suspects: Arc<Suspects>,
     now: Mutex<Now>,
 }
 
@@ -33,27 +32,24 @@ struct Now {
 }
 
 impl Lives {
-    pub fn start(plan: Arc<Plan>, mut assignment: Assignment, fate: Fate) -> Result<Arc<Self>> {
-        let are_temporary = assignment.checkpoints.is_none() || plan.tuning.start == Start::Scratch;
-        if !plan.is_checkpointed() {
-            assignment.checkpoints = None;
-        } else if assignment.checkpoints.is_none() {
-            ensure!(assignment.network.is_none(), "its workers have no store for checkpoints");
-            assignment.checkpoints = Some(Arc::new(MemoryStore::default()));
-        }
-        let (fate, suspects) = (Arc::new(fate), Arc::default());
-        let (mut beginning, mail) = prepare(&plan, &assignment, &fate, &suspects)?;
-        let phase = if assignment.active { Phase::Active } else { Phase::Inactive };
-        beginning.phase = phase;
-        beginning.checkpoints.iter_mut().for_each(|it| it.are_temporary = are_temporary);
-        if let Some(id @ 1..) = beginning.checkpoints.as_ref().map(Checkpoints::restored_id) {
+    pub fn start(plan: Arc<Plan>, assignment: Assignment, fate: Fate) -> Result<Arc<Self>> {
+        let (store, fate) = (assignment.checkpoints.clone(), Arc::new(fate));
+        ensure!(
+            !plan.is_checkpointed() || store.is_some() || assignment.network.is_none(),
+            "its workers have no store for checkpoints"
+        );
+        let first = plan.is_checkpointed().then(|| Checkpoints::first(&plan, store));
+        let (checkpoints, mail) = first.transpose()?.unzip();
+        if let Some(id @ 1..) = checkpoints.as_ref().map(Checkpoints::restored_id) {
             tracing::info!("resuming from checkpoint {id}");
         }
+        let phase = if assignment.active { Phase::Active } else { Phase::Inactive };
+        let beginning =
+            Beginning { checkpoints, ..Beginning::first(plan.clone(), fate.clone(), phase) };
         let life = Arc::new(Life::start(&assignment, beginning)?);
 
-        let now = Mutex::new(Now { life, assignment, phase });
-        let this = Arc::new(Self { plan, fate, suspects, now });
-        if this.plan.is_checkpointed() {
+        let this = Arc::new(Self { plan, fate, now: Mutex::new(Now { life, assignment, phase }) });
+        if let Some(mail) = mail {
             let lives = this.clone();
             let keep = move || lives.keep(mail).unwrap_or_else(|error| lives.fate.fail(error));
             thread::Builder::new().name("checkpoints".into()).spawn(keep)?;
@@ -82,6 +78,7 @@ impl Lives {
         let life = self.current();
         life.shared.checkpoints.iter().for_each(|checkpoints| checkpoints.tell(Mail::Close));
         life.end();
+        life.close_survivors();
     }
 
     /// Writes checkpoints and rolls back, until the worker is closed.
@@ -96,20 +93,18 @@ impl Lives {
             self.fate.roll_back();
             thread::sleep(LAST_WORDS);
             life.end();
-            life.close_links();
+            let agendas = life.vacate()?;
 
             if !matches!(cause, Cause::Peer) {
                 setbacks += 1;
                 thread::sleep(self.plan.tuning.backoff.after(setbacks));
             }
-            let assignment = self.lock().assignment.clone();
-            let (mut next, next_mail) =
-                prepare(&self.plan, &assignment, &self.fate, &self.suspects)?;
-            let id = next.checkpoints.as_ref().map_or(0, Checkpoints::restored_id);
+            let (next, next_mail) = checkpoints.next(&self.plan)?;
+            let id = next.restored_id();
             if id > checkpoints.restored_id() {
                 (setbacks, errors) = (0, 0);
             }
-            if let (Cause::Error(error), true) = (cause, checkpoints.is_finite.load(SeqCst)) {
+            if let (Cause::Error(error), true) = (cause, checkpoints.will_end.load(SeqCst)) {
                 errors += 1;
                 let tries = counted(errors.into(), "time");
                 ensure!(errors < self.plan.tuning.max_tries, "{error} (tried {tries})");
@@ -123,8 +118,12 @@ impl Lives {
                 0 => tracing::warn!("rolling back to the start"),
                 _ => tracing::warn!("rolling back to checkpoint {id}"),
             }
-            next.checkpoints.iter_mut().for_each(|it| it.are_temporary = checkpoints.are_temporary);
-            (next.phase, next.past) = (now.phase, life.shared.metrics());
+            let next = Beginning {
+                checkpoints: Some(next),
+                past: Some(life.shared.clone()),
+                agendas,
+                ..Beginning::first(self.plan.clone(), self.fate.clone(), now.phase)
+            };
             (now.life, mail) = (Arc::new(Life::start(&now.assignment, next)?), next_mail);
         }
     }
@@ -132,22 +131,4 @@ impl Lives {
     fn lock(&self) -> MutexGuard<'_, Now> {
         lock(&self.now)
     }
-}
-
-/// Reads the last checkpoint's manifest. Each task reads its own state, when it starts.
-fn prepare(
-    plan: &Arc<Plan>,
-    assignment: &Assignment,
-    fate: &Arc<Fate>,
-    suspects: &Arc<Suspects>,
-) -> Result<(Beginning, Receiver<Mail>)> {
-    let (scribe, mail) = channel();
-    let checkpoints = assignment.checkpoints.as_ref().map(|store| {
-        let restored = store.latest()?.as_deref().map(Manifest::parse).transpose()?;
-        restored.iter().try_for_each(|manifest| manifest.check_against(plan))?;
-        Result::<_>::Ok(Checkpoints::new(store.clone(), restored, suspects.clone(), scribe))
-    });
-    let checkpoints = checkpoints.transpose().context("cannot restore the last checkpoint")?;
-    let (plan, fate, past) = (plan.clone(), fate.clone(), Metrics::default());
-    Ok((Beginning { plan, fate, phase: Phase::Inactive, checkpoints, past }, mail))
 }

@@ -4,6 +4,7 @@ mod assembly;
 mod assignment;
 mod desk;
 mod fate;
+mod lasting;
 mod life;
 mod lives;
 mod peek;
@@ -20,6 +21,7 @@ pub use assignment::{Assignment, Cores};
 pub(crate) use desk::Desk;
 pub(crate) use fate::Fate;
 pub use fate::RecentError;
+pub(crate) use lasting::Survivor;
 use lives::Lives;
 pub use peek::Peek;
 pub use remote::Remote;
@@ -49,6 +51,7 @@ pub enum Event {
     /// Every task here has sent its last tuple and is closed. Peers may still need the links.
     Finished,
     /// Its tasks are closed and start again from the last checkpoint, even if they had finished.
+    /// A spout that cannot rewind stays open.
     RollingBack,
 }
 

@@ -204,7 +204,10 @@ impl Shared {
 
     /// Fails the run because of a task.
     pub fn abort(&self, task: TaskId, error: Error) {
-        self.fail(error.context(format!("`{}`", self.plan.component_of(task).component.name)));
+        let error = error.context(format!("`{}`", self.plan.component_of(task).component.name));
+        // A spout that survives is not opened again, so its error would not come again.
+        let survives = self.is_local(task) && self.desk(task).lasting.is_claimed();
+        if survives { self.fate.fail(error) } else { self.fail(error) }
     }
 
     /// Fails the run, unless it rolls back: an error that outlasts that will come again.
@@ -228,7 +231,18 @@ impl Shared {
         }
     }
 
-    /// Rolls back for an error that no record can be blamed for. The first spout hears of it, since
+    /// Counts and reports an error that no tuple can be blamed for. With checkpoints it rolls back.
+    pub fn report_fault(&self, task: TaskId, error: &str) {
+        if !self.is_doomed() {
+            self.desk(task).count_error();
+            match self.checkpoints {
+                Some(_) => self.roll_back_for(task, error),
+                None => self.report_error(task, error),
+            }
+        }
+    }
+
+    /// Rolls back for an error that no tuple can be blamed for. The first spout hears of it, since
     /// only a spout knows whether the input is finite, so that trying for ever makes no sense.
     pub fn roll_back_for(&self, task: TaskId, error: &str) {
         self.report_error(task, error);

@@ -1,0 +1,104 @@
+//! A tuple that always fails and belongs to no record, like the result of a window.
+
+use super::*;
+
+/// Emits each number again outside its tree, and 1000 from `finish`.
+fn results(topology: &mut Topology, numbers: &Stream<u64>) -> BoltNode<Probe> {
+    let (results, _) = probe(topology, "results", |call, out| {
+        match call {
+            Call::Execute(n) => out.unanchored().emit(n),
+            Call::Finish => out.emit(1000),
+            _ => {}
+        }
+        Ok(())
+    });
+    results.shuffle(numbers)
+}
+
+/// Passes on all numbers but the `bad`, which it fails in one of three ways.
+fn check(topology: &mut Topology, way: &'static str, bad: &'static [u64]) -> BoltNode<Probe> {
+    let (check, _) = probe(topology, "check", move |call, out| {
+        match (call, way) {
+            (Call::Execute(n), _) if !bad.contains(&n) => out.emit(n),
+            (Call::Execute(_), "error") => bail!("on purpose"),
+            (Call::Execute(_), "panic") => panic!("on purpose"),
+            (Call::Execute(n), _) => {
+                let held = n.hold(out);
+                std::thread::spawn(|| held.fail("on purpose")).join().unwrap();
+            }
+            _ => {}
+        }
+        Ok(())
+    });
+    check.tasks(2)
+}
+
+#[test]
+fn it_becomes_one_dead_letter_however_it_fails_and_whatever_else_rolls_back() -> Result {
+    const BAD: &[u64] = &[7, 1000, 9998];
+    for (way, ackers) in [("error", 1), ("panic", 1), ("handle", 1), ("error", 0), ("panic", 0)] {
+        let (job, mut topology, is_bad) = (Job::default(), topology(), now_and_then());
+        topology.set(keys::MAX_TRIES, 5).set(keys::ACKERS, ackers);
+        let good = || (0..10_000_u64).filter(|n| *n != 1000);
+        let numbers = topology.spout("numbers", move || IterSpout::new(good()));
+        let letters = kept_letters(&numbers);
+        let results = results(&mut topology, &numbers);
+        let check = check(&mut topology, way, BAD).shuffle(&results);
+        let flaky = check.filter("flaky", move |n| !is_bad(n) || panic!("by chance"));
+        job.sum(&mut topology, &flaky);
+        job.start(topology)?.wait()?;
+        assert_eq!(job.results(), sums_of(good().filter(|n| !BAD.contains(n))), "{way}");
+        let letters = letters.take();
+        assert_eq!(sorted(letters.iter().map(|it| &it.text).collect()), ["1000", "7", "9998"]);
+        for letter in letters {
+            assert_eq!(letter.origin, "results");
+            assert!(letter.error.starts_with("check: ") && letter.error.ends_with("on purpose"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn without_dead_letters_it_fails_even_an_endless_run() -> Result {
+    for way in ["error", "panic", "handle"] {
+        let (job, mut topology) = (Job::default(), topology());
+        topology.set(keys::MAX_TRIES, 3).set(keys::MESSAGE_TIMEOUT, 0.2);
+        topology.set(keys::ENABLE_TIMEOUTS, false);
+        let numbers = topology.spout("numbers", || Counter { next: 0, end: 10 });
+        job.sum(&mut topology, &numbers);
+        // Checkpoints are committed between the ticks, and do not count as progress.
+        let (ticker, _) = probe(&mut topology, "ticker", |call, out| {
+            Ok(matches!(call, Call::Tick).then(|| out.emit(7)).unwrap_or(()))
+        });
+        let ticker = ticker.tick_every(30 * MILLISECOND).shuffle(&numbers);
+        check(&mut topology, way, &[7]).shuffle(&ticker);
+        let error = message(job.start(topology)?.wait());
+        assert!(error.starts_with("`check`: ") && error.contains("on purpose (tried "), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dead_letter_that_fails_in_its_turn_fails_the_run() -> Result {
+    let (job, mut topology) = (Job::default(), topology());
+    let numbers = topology.set(keys::MAX_TRIES, 2).spout("numbers", || IterSpout::new(0..10_u64));
+    numbers.dead_letters().sink("letters", |_| bail!("no room"));
+    let results = results(&mut topology, &numbers);
+    let check = check(&mut topology, "error", &[7]).shuffle(&results);
+    job.sum(&mut topology, &check);
+    assert_eq!(message(job.start(topology)?.wait()), "`letters`: no room (tried 2 times)");
+    Ok(())
+}
+
+#[test]
+fn dead_letters_that_flow_back_into_the_job_make_no_cycle() -> Result {
+    let (job, mut topology) = (Job::default(), topology());
+    let numbers = topology.spout("numbers", || IterSpout::new(0..10_u64));
+    let mended = numbers.dead_letters().map("mend", |letter| 100 + letter.text.len() as u64);
+    let results = results(&mut topology, &numbers);
+    let check = check(&mut topology, "error", &[7]).shuffle(&results);
+    job.sum(&mut topology, &check).fields(&mended, |n, key| key.of(n % KEYS));
+    job.start(topology)?.wait()?;
+    assert_eq!(job.results(), sums_of((0..10).filter(|n| *n != 7).chain([101, 1000])));
+    Ok(())
+}
