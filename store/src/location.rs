@@ -1,12 +1,11 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use anyhow::{Error, Result, bail, ensure};
-use object_store::ObjectStore;
-use object_store::local::LocalFileSystem;
-use object_store::path::Path;
+
+use crate::bucket::Objects;
+use crate::folder::Folder;
 
 /// A folder, or `s3://BUCKET/PREFIX`.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +17,7 @@ pub enum Location {
         /// The bucket, which has to exist.
         bucket: String,
         /// What all names start with.
-        prefix: Path,
+        prefix: String,
     },
 }
 
@@ -27,26 +26,17 @@ impl Location {
     pub fn join(&self, name: &str) -> Self {
         match self.clone() {
             Self::Folder(folder) => Self::Folder(folder.join(name)),
-            Self::S3 { bucket, prefix } => Self::S3 { bucket, prefix: prefix.join(name) },
+            Self::S3 { bucket, prefix } => {
+                Self::S3 { bucket, prefix: format!("{prefix}/{name}").trim_matches('/').into() }
+            }
         }
     }
 
-    /// A client, and the prefix to give it.
-    pub(crate) fn client(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
+    pub(crate) fn open(&self) -> Result<Box<dyn Objects>> {
         match self {
-            Self::Folder(folder) => {
-                let client = LocalFileSystem::new_with_prefix(folder)?.with_fsync(true);
-                Ok((Arc::new(client), Path::default()))
-            }
+            Self::Folder(folder) => Ok(Box::new(Folder::open(folder)?)),
             #[cfg(feature = "s3")]
-            Self::S3 { bucket, prefix } => {
-                // Whichever the program has installed will do.
-                #[expect(deprecated, reason = "the alternative slows every job's first build")]
-                let _ = rustls::crypto::ring::default_provider().install_default();
-                let client =
-                    object_store::aws::AmazonS3Builder::from_env().with_bucket_name(bucket);
-                Ok((Arc::new(client.build()?), prefix.clone()))
-            }
+            Self::S3 { bucket, prefix } => Ok(Box::new(crate::s3::S3::open(bucket, prefix)?)),
             #[cfg(not(feature = "s3"))]
             Self::S3 { .. } => bail!("this job was built without Squall's feature `s3`"),
         }
@@ -64,7 +54,9 @@ impl FromStr for Location {
             "s3" => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 ensure!(!bucket.is_empty(), "{text} names no bucket");
-                Ok(Self::S3 { bucket: bucket.into(), prefix: Path::parse(prefix)? })
+                #[cfg(feature = "s3")]
+                object_store::path::Path::parse(prefix)?;
+                Ok(Self::S3 { bucket: bucket.into(), prefix: prefix.trim_matches('/').into() })
             }
             _ => bail!("checkpoints go to a folder or to s3://BUCKET/PREFIX, not to {text:?}"),
         }
