@@ -170,6 +170,7 @@ fn a_newcomers_slips_get_a_way_out() {
         Project::new(&yaml).with("job/a.py", "import storm").run(&[])
     };
     run("use: file, path: a.py").says(2, "Its options go under `with:`");
+    run("use: file, to: out").says(2, "Who reads whom is said under `streams:`");
     run("command: a.py").says(2, "write its interpreter first, or ./a.py");
     run("command: python3 a.py").says(1, "Does it call `run()`");
 }

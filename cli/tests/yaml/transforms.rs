@@ -37,6 +37,54 @@ fn json_is_parsed_and_its_parts_are_selected() {
 }
 
 #[test]
+fn a_filter_passes_what_meets_every_condition() {
+    let values = r#"1 2.0 "3" "007" null "" 9007199254740993"#;
+    let rows = String::from_iter(values.split(' ').enumerate().map(|(id, it)| {
+        format!("{{\"id\": {id}, \"of\": {{\"n\": {it}}}, \"is\": {}}}\n", id == 1)
+    }));
+    let run = |with: &str| {
+        let filter = format!("use: filter, with: {{{with}}}");
+        let parse = "use: parse_json, with: {fields: [id, of, is]}";
+        pipeline(&rows, &[parse, &filter, "use: select, with: {fields: id}"]).run(&[])
+    };
+    for (with, passed) in [
+        ("field: of.n, at_least: 2, below: 7", "12"),
+        ("field: of.n, above: 2, at_most: 7", "23"),
+        ("field: of.n, above: 9007199254740992", "6"),
+        ("field: of.n, is: [2, 3, 7]", "12"),
+        ("field: of.n, is: 007", "3"),
+        ("field: of.n, is_not: [1, '']", "12346"),
+        ("field: is, is: true", "1"),
+    ] {
+        assert_eq!(run(with).lines().concat(), passed, "{with}");
+    }
+    run("is: 1").says(2, "name a `field:` of [id, of, is]");
+    run("field: id").says(2, "it needs `is`");
+    run("field: id, above: few").says(2, "`few` is not a number");
+
+    let grep =
+        pipeline("an ERROR\nerror\nFATAL", &["use: filter, with: {contains: [ERROR, FATAL]}"]);
+    assert_eq!(grep.run(&[]).lines(), ["an ERROR", "FATAL"]);
+    let words = pipeline("many", &["use: filter, with: {above: 1}"]);
+    words.run(&["-c", "topology.replay.max.tries=1"]).says(1, "is not a number");
+}
+
+#[test]
+fn a_patterns_groups_become_fields() {
+    let run = |with: &str| {
+        let parse = format!("use: parse_regex, with: {{{with}}}");
+        let project = pipeline("größe=1\n\nb=\n  at main", &[&parse]);
+        project.run(&["-c", "topology.replay.max.tries=1"])
+    };
+    let pattern = r"pattern: '(?<key>\w+)(=)(?<value>\d*)'";
+    let skipping = run(&format!("{pattern}, skip_others: true, keep: line"));
+    assert_eq!(skipping.lines(), ["größe\t1\tgröße=1", "b\t\tb="]);
+    run(pattern).says(1, "does not match `  at main`");
+    run("pattern: '(a)'").says(2, "names no field");
+    run("pattern: '(?<a>'").says(2, "unclosed group");
+}
+
+#[test]
 fn equal_keys_are_counted_together_and_ranked() {
     let parse = "use: parse_json, with: {fields: [n, user.name], as: [n, name]}";
     assert_eq!(pipeline(EVENTS, &[parse, "use: count"]).run(&[]).sorted(), ["1\t2", "20\t1"]);

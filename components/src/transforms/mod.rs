@@ -1,9 +1,13 @@
 //! The small components that a pipeline needs between its source and its sink.
 
 mod count;
+mod filter;
 mod generator;
 mod log;
+mod number;
 mod parse_json;
+#[cfg(feature = "yaml")]
+mod parse_regex;
 mod reminder;
 mod select;
 mod split;
@@ -26,8 +30,11 @@ use crate::{Fields, Registry, Setup, Values};
 pub(crate) fn register(registry: &mut Registry) {
     registry.spout("generator", generator::add);
     registry.bolt("count", count::add);
+    registry.bolt("filter", filter::add);
     registry.bolt("log", log::add);
     registry.bolt("parse_json", parse_json::add);
+    #[cfg(feature = "yaml")]
+    registry.bolt("parse_regex", parse_regex::add);
     registry.bolt("select", select::add);
     registry.bolt("split", split::add);
     registry.bolt("top", top::add);

@@ -1,13 +1,12 @@
 use serde::Deserialize;
 use squall_dataplane::{Bolt, Input, Output, Result};
 
-use crate::{Added, Fields, Setup, Value, Values};
+use crate::{Added, Fields, Setup, Value, Values, ValuesRef};
 
 /// Emits some of each tuple's fields, or parts of them, anchored to the tuple.
 #[derive(Clone)]
 pub struct Select {
-    /// A field's index, and a path within it.
-    parts: Vec<(usize, Option<String>)>,
+    parts: Vec<Part>,
     row: Values,
 }
 
@@ -15,12 +14,8 @@ impl Select {
     /// Takes the `chosen` fields of a stream that has `fields`. A name such as `user.tags.0` reaches
     /// into maps and lists, and gives null where they have no such part.
     pub fn new(fields: &Fields, chosen: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let part = |name: &str| match (fields.index(name), name.split_once('.')) {
-            (Err(_), Some((field, path))) => Ok((fields.index(field)?, Some(path.into()))),
-            (index, _) => index.map(|index| (index, None)),
-        };
-        let parts = chosen.into_iter().map(|name| part(name.as_ref())).collect::<Result<_>>()?;
-        Ok(Self { parts, row: Values::new() })
+        let parts = chosen.into_iter().map(|name| Part::named(name.as_ref(), fields));
+        Ok(Self { parts: parts.collect::<Result<_>>()?, row: Values::new() })
     }
 }
 
@@ -30,12 +25,29 @@ impl Bolt for Select {
 
     fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
         self.row.clear();
-        for (index, path) in &self.parts {
-            let value = tuple.field(*index)?;
-            self.row.push(path.as_ref().map_or(Some(value), |path| reach(value, path)));
+        for part in &self.parts {
+            self.row.push(part.of(*tuple)?);
         }
         out.emit(&self.row);
         Ok(())
+    }
+}
+
+/// A field's index, and a path within it.
+#[derive(Clone)]
+pub(super) struct Part(usize, Option<String>);
+
+impl Part {
+    pub fn named(name: &str, fields: &Fields) -> Result<Self> {
+        match (fields.index(name), name.split_once('.')) {
+            (Err(_), Some((field, path))) => Ok(Self(fields.index(field)?, Some(path.into()))),
+            (index, _) => Ok(Self(index?, None)),
+        }
+    }
+
+    pub fn of<'a>(&self, tuple: ValuesRef<'a>) -> Result<Value<'a>> {
+        let value = tuple.field(self.0)?;
+        Ok(self.1.as_ref().map_or(value, |path| reach(value, path).unwrap_or(Value::Null)))
     }
 }
 

@@ -1,8 +1,9 @@
 use serde::Deserialize;
 use squall_dataplane::{Bolt, Context, Finish, Input, Output, Result, State, Task, ensure};
 
+use super::number::{Number, number};
 use super::reminder::Reminder;
-use crate::{Added, Setup, Value, Values};
+use crate::{Added, Setup, Values};
 
 /// When the input ends, emits its tuples by a number in them, largest first. Ties go by the other
 /// fields. Until then the ranking is kept in checkpoints.
@@ -37,19 +38,6 @@ impl Top {
         });
         self.ranked = entries.into_iter().take(self.limit).map(|entry| entry.1).collect();
     }
-}
-
-/// A float's bits, turned to sort as it does, and then the integer, which may have more digits.
-type Number = (i64, i128);
-
-fn number(value: Value) -> Option<Number> {
-    let (float, integer) = match value.number()? {
-        Value::Int(integer) => (integer as f64, integer),
-        Value::Float(float) => (float + 0.0, float as i128),
-        _ => return None,
-    };
-    let bits = float.to_bits() as i64;
-    Some((if bits < 0 { bits ^ i64::MAX } else { bits }, integer))
 }
 
 fn tie_breakers(tuple: &Values, by: usize) -> impl Iterator<Item = Result<&str, Option<Number>>> {
@@ -129,6 +117,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::Value;
 
     fn tuple() -> impl Strategy<Value = Values> {
         let row = |other: Value| Values::from([1.into(), other]);

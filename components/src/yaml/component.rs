@@ -16,6 +16,8 @@ const SCRIPT_KEYS: &[&str] =
     &["command", "fields", "streams", "env", "serializer", "requirements", "stateful"];
 /// Hints for Storm's scheduler, which mean nothing here.
 const IGNORED_KEYS: &[&str] = &["onHeapMemoryLoad", "offHeapMemoryLoad", "cpuLoad"];
+/// What other formats have on a component.
+const WIRING_KEYS: &[&str] = &["input", "inputs", "from", "to", "grouping"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -62,7 +64,13 @@ impl Component {
             None => [FORMS, &["with"], &SCRIPT_KEYS[1..], &flux::KEYS[1..]].concat(),
         };
         let before = mistakes.len();
-        let advice = if form == Some("use") { ". Its options go under `with:`" } else { "" };
+        let advice = match form {
+            _ if WIRING_KEYS.iter().any(|key| node.get(key).is_some()) => {
+                ". Who reads whom is said under `streams:`, at the top of the file"
+            }
+            Some("use") => ". Its options go under `with:`",
+            _ => "",
+        };
         for mut mistake in node.keys_beside(&[COMMON_KEYS, &own_keys, IGNORED_KEYS].concat()) {
             mistake.message += if mistake.message.ends_with('?') { "" } else { advice };
             mistakes.push(mistake);
