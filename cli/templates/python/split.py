@@ -6,7 +6,7 @@ import storm
 class Split(storm.BasicBolt):
     def process(self, tup: storm.Tuple) -> None:
         # Emits are anchored to `tup`, which is acked on return and fails on an exception.
-        for word in tup.values[0].lower().split():
+        for word in tup["line"].lower().split():
             storm.emit([word])
 
 

@@ -42,6 +42,39 @@ fn a_basic_bolt_may_print_fails_by_raising_and_emits_totals_at_the_end() {
 }
 
 #[test]
+fn values_are_read_by_their_fields_names() {
+    let scripts = [
+        python("class It(storm.BasicBolt):\n def process(self, tup): storm.emit([tup[tup[0]]])"),
+        node(
+            "class It extends storm.BasicBolt {
+                process(tup) { this.emit({tuple: [tup.get(tup.values[0])]}); }
+            }",
+        ),
+    ];
+    for script in scripts {
+        let inputs = vec![row(r#""cents", 5"#), row(r#""euros", 6"#)];
+        let Outcome { results, letters, .. } =
+            through(script.reads(["name", "cents"]), inputs).run();
+        assert_eq!(results, [row("5")]);
+        assert!(letters[0].error.contains("there is no field `euros`; `in` emits"), "{letters:?}");
+    }
+}
+
+#[test]
+fn a_bolt_that_would_ack_everything_unseen_stops_the_run() {
+    let bolt = |method: &str| python(&format!("class It(storm.BasicBolt):\n {method}"));
+    for (script, cause) in [
+        (bolt("def execute(self, tup): pass"), "It has no method `process`"),
+        (bolt("def process(self, tup): yield [1]"), "can neither yield nor be async"),
+        (bolt("async def process(self, tup): pass"), "can neither yield nor be async"),
+        (node("class It extends storm.BasicBolt { execute() {} }"), "has no method `process`"),
+    ] {
+        let error = format!("{:#}", through(script, numbers(1)).topology.run().unwrap_err());
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn scripts_in_storms_style_get_task_ids() {
     let scripts = [
         python(

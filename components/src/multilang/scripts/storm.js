@@ -113,7 +113,15 @@ function Tuple(id, component, stream, task, values) {
   this.isSettled = false;
 }
 
+// The names of the inputs' values, by component and stream.
+let fields;
+
 Object.assign(Tuple.prototype, {
+  get(field) {
+    const names = fields[this.component]?.[this.stream] ?? [];
+    if (names.includes(field)) return this.values[names.indexOf(field)];
+    throw new Error(`there is no field \`${field}\`; \`${this.component}\` emits [${names.join(', ')}]`);
+  },
   isTickTuple() {
     return this.task === -1 && this.stream === '__tick';
   },
@@ -179,7 +187,11 @@ const component = {
   run() {
     let handle = ({ pidDir, conf, context }) => {
       handle = (message) => this._handle(message);
+      fields = context['source->stream->fields'];
       const shakeHands = () => {
+        // It would ack every tuple and do nothing.
+        if (this.process === BasicBolt.prototype.process) crash('the bolt has no method `process`');
+        if (this.nextTuple === Spout.prototype.nextTuple) crash('the spout has no method `nextTuple`');
         fs.writeFileSync(path.join(pidDir, String(process.pid)), '');
         this.sendMsgToParent({ pid: process.pid, handles: this._handles() });
       };

@@ -155,6 +155,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
 # While a `BasicBolt` processes a tuple, the part of a message that anchors to it.
 _anchor = ""
 _component: _Component
+# The names of the inputs' values, by component and stream.
+_fields: dict[str, dict[str, list[str]]] = {}
 _is_spout = False
 _has_ended = False
 
@@ -168,6 +170,15 @@ class Tuple:
         self.stream = stream
         self.task = task
         self.values = values
+
+    def __getitem__(self, field: str | int) -> Any:
+        """A value, by its field's name or by its position."""
+        if not isinstance(field, str):
+            return self.values[field]
+        names = _fields.get(self.component, {}).get(self.stream, [])
+        if field not in names:
+            raise KeyError(f"there is no field `{field}`; `{self.component}` emits {names}")
+        return self.values[names.index(field)]
 
     def __repr__(self) -> str:
         return f"<Tuple {self.values!r} from {self.component}/{self.stream}>"
@@ -358,7 +369,15 @@ def initComponent(handles: list[str] | None = None) -> tuple[dict[str, Any], dic
     setup = readCommand()
     open(os.path.join(setup["pidDir"], str(os.getpid())), "w").close()
     sendMsgToParent({"pid": os.getpid(), "handles": handles})
+    _fields.update(setup["context"]["source->stream->fields"])
     return setup["conf"], setup["context"]
+
+
+def _is_lazy(method: object) -> bool:
+    """Whether calling it makes a generator or a coroutine. `inspect` is slow to import."""
+    generator, coroutine, async_generator = 0x20, 0x80, 0x200
+    flags = getattr(getattr(method, "__code__", None), "co_flags", 0)
+    return bool(flags & (generator | coroutine | async_generator))
 
 
 class _Component:
@@ -390,6 +409,12 @@ class _Component:
         conf, context = initComponent(list(filter(is_overridden, optional)))
         try:
             self.initialize(conf, context)
+            # Either mistake would ack every tuple and do nothing.
+            main = "nextTuple" if _is_spout else "process"
+            if not is_overridden(main):
+                raise TypeError(f"{type(self).__name__} has no method `{main}`")
+            if _is_lazy(getattr(self, main)):
+                raise TypeError(f"`{main}` can neither yield nor be async; call storm.emit in it")
             serve()
         except Exception:
             reportError(traceback.format_exc())
@@ -400,7 +425,7 @@ class _Component:
 class Bolt(_Component):
     """A bolt that anchors, acks and fails by itself. After an exception it is restarted."""
 
-    def process(self, tup: Tuple, /) -> None:
+    def process(self, tup: Tuple, /) -> object:
         """Handles an input or a tick."""
 
     def drain(self) -> None:
@@ -433,11 +458,15 @@ class Bolt(_Component):
 class BasicBolt(Bolt):
     """A bolt whose emits are anchored to its input. Returning acks that, and raising fails it."""
 
+    _has_warned = False
+
     def _execute(self, tup: Tuple) -> None:
         global _anchor
         _anchor = f',"anchors":"{tup.id}"'
         try:
-            self.process(tup)
+            if self.process(tup) is not None and not (_parent.emits or self._has_warned):
+                self._has_warned = True
+                logWarn("what `process` returns goes nowhere; to pass it on, call storm.emit")
         except Exception:
             fail(tup, traceback.format_exc())
         else:
