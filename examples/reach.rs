@@ -1,6 +1,6 @@
 //! A function that fans out and gathers: how many people could have seen a link?
 //!
-//! `cargo run --release --example reach -- --ui`, and then with the link that it prints:
+//! `cargo run --release --example reach --features ui -- --ui`, and then with the link that it prints:
 //! `squall drpc --link LINK reach squall.example/launch`
 
 use std::collections::HashSet;

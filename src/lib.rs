@@ -59,32 +59,3 @@ pub mod prelude {
         Window, Windowed, anyhow, bail, bolt_fn, clap, ensure,
     };
 }
-
-/// Compiles and runs the manual's examples.
-#[cfg(doctest)]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/components.md")]
-    struct Components;
-    #[doc = include_str!("../docs/concepts.md")]
-    struct Concepts;
-    #[doc = include_str!("../docs/guarantees.md")]
-    struct Guarantees;
-    #[doc = include_str!("../docs/state.md")]
-    struct State;
-    #[doc = include_str!("../docs/running.md")]
-    struct Running;
-    #[doc = include_str!("../docs/multilang.md")]
-    struct Multilang;
-    #[doc = include_str!("../docs/monitoring.md")]
-    struct Monitoring;
-    #[doc = include_str!("../docs/drpc.md")]
-    struct Drpc;
-    #[doc = include_str!("../docs/files.md")]
-    struct Files;
-    #[doc = include_str!("../docs/sockets.md")]
-    struct Sockets;
-    #[doc = include_str!("../docs/windows.md")]
-    struct Windows;
-}

@@ -35,7 +35,8 @@ impl WebFlags {
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     if !cfg!(feature = "ui") {
         return Err("this job was built without a web server; \
-            add `features = [\"ui\"]` to the dependency `squall` in its Cargo.toml");
+            add `features = [\"ui\"]` to the dependency `squall` in its Cargo.toml, \
+            or build an example with `--features ui`");
     }
     text.parse().map_err(|_| "it should be like 127.0.0.1:9090, or 0.0.0.0:9090 for all interfaces")
 }

@@ -22,6 +22,7 @@ pub fn example(name: &str) -> Command {
     if is_fresh(&path) != Some(true) {
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--examples"]).args((!cfg!(debug_assertions)).then_some("--release"));
+        build.args(cfg!(feature = "ui").then_some("--features=ui"));
         assert!(build.status().unwrap().success());
     }
     Command::new(path)

@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "ui")]
 #[path = "../common/http.rs"]
 mod http;
 mod job;
@@ -13,5 +14,6 @@ mod cores;
 mod examples;
 mod flamegraphs;
 mod signals;
+#[cfg(feature = "ui")]
 mod web;
 mod workers;

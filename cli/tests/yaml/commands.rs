@@ -101,15 +101,6 @@ fn a_new_rust_project_passes_its_test_and_runs() {
 }
 
 #[test]
-fn the_manuals_first_file_runs() {
-    let manual = fs::read_to_string(format!("{ROOT}/docs/yaml.md")).unwrap();
-    let yaml = manual.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
-    let log = ["/a", "/b", "/b"].map(|path| format!(r#"{{"path": "{path}", "status": 200}}"#));
-    let project = Project::new(yaml).with("job/access.jsonl", log.join("\n"));
-    assert_eq!(project.run(&[]).lines(), ["/b\t2", "/a\t1"]);
-}
-
-#[test]
 fn a_job_offers_its_own_components() {
     let squall = Path::new(env!("CARGO_BIN_EXE_squall"));
     let mut job = Command::new(squall.with_file_name("examples/own_components"));

@@ -3,6 +3,7 @@
 mod commands;
 mod flamegraph;
 mod format;
+mod manual;
 mod mistakes;
 mod transforms;
 
