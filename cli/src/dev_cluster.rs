@@ -168,7 +168,7 @@ impl DevCluster {
         // In a group of its own, so that Ctrl-C reaches only this process, which stops all in
         // order.
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
-        squall_control::process::end_with_parent(command.as_std_mut());
+        squall_control::os::end_with_parent(command.as_std_mut());
         let program = command.as_std().get_program().display().to_string();
         self.children.push((
             name.into(),

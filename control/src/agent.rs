@@ -17,7 +17,7 @@ use crate::checkpoints::{ClusterStore, Registrar, Request};
 use crate::launch::Launch;
 use crate::nodes::{Assignment, Beat, ErrorReport, Status, unix_now};
 use crate::positions::Positions;
-use crate::store::{ASSIGNMENTS, BEATS, STORMS, Store, Watch};
+use crate::store::{ASSIGNMENTS, BEATS, STORMS, Store, Subscription};
 
 /// Each component may record this many errors in [`ERROR_INTERVAL`], however many tasks it has
 /// here.
@@ -142,8 +142,9 @@ async fn follow(
     obey: &impl Fn(Order),
 ) -> Result<&'static str> {
     let id = &launch.id;
-    let (mut watch, mut view) =
-        Watch::open(store, &[&format!("{STORMS}/{id}"), &format!("{ASSIGNMENTS}/{id}")]).await?;
+    let (mut subscription, mut view) =
+        Subscription::open(store, &[&format!("{STORMS}/{id}"), &format!("{ASSIGNMENTS}/{id}")])
+            .await?;
     loop {
         if let (Some(topology), Some(assignment)) =
             (view.topologies.get(id), view.assignments.get(id))
@@ -169,8 +170,8 @@ async fn follow(
             );
             return Ok("the topology has been removed");
         }
-        let changes = watch.changes().await?;
-        watch.catch_up(store, &mut view, changes).await?;
+        let changes = subscription.changes().await?;
+        subscription.catch_up(store, &mut view, changes).await?;
     }
 }
 

@@ -16,12 +16,13 @@
 
 pub mod agent;
 mod checkpoints;
+pub mod heartbeat;
 pub mod inquiry;
 pub mod launch;
 pub mod logging;
 pub mod nodes;
+pub mod os;
 mod positions;
-pub mod process;
 pub mod report;
 #[cfg_attr(not(feature = "daemons"), allow(dead_code, reason = "a worker needs only a part"))]
 mod store;

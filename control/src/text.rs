@@ -23,6 +23,13 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
+/// The line of an error that says most: a Python traceback's last, or else the first.
+#[cfg(feature = "web")]
+pub(crate) fn gist(error: &str) -> &str {
+    let mut lines = error.trim().lines();
+    if error.contains("Traceback") { lines.last() } else { lines.next() }.unwrap_or_default()
+}
+
 /// As Storm writes it: `1h 2m 3s`.
 #[cfg(feature = "web")]
 pub(crate) fn storm_duration(seconds: u64) -> String {

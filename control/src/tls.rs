@@ -18,14 +18,14 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::nodes::{Address, Identity};
 
-/// Mutual TLS between the workers of one topology, which share one identity.
-pub struct Tunnel {
+/// Guards the links between the workers of one topology, which share one identity.
+pub struct MutualTls {
     name: ServerName<'static>,
     acceptor: TlsAcceptor,
     connector: TlsConnector,
 }
 
-impl Tunnel {
+impl MutualTls {
     /// Lets through only those who have a certificate for the same name, from the same authority.
     pub fn new(identity: &Identity) -> Result<Self> {
         let clients = WebPkiClientVerifier::builder_with_provider(
@@ -43,7 +43,7 @@ impl Tunnel {
     }
 }
 
-impl Guard for Tunnel {
+impl Guard for MutualTls {
     fn accept(&self, stream: TcpStream) -> BoxFuture<'_, io::Result<Box<dyn Wire>>> {
         Box::pin(async move {
             let stream = self.acceptor.accept(stream).await?;
@@ -140,7 +140,7 @@ mod tests {
     async fn meet(server: &Identity, client: &Identity) -> (bool, bool) {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let outgoing = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let (server, client) = (Tunnel::new(server).unwrap(), Tunnel::new(client).unwrap());
+        let (server, client) = (MutualTls::new(server).unwrap(), MutualTls::new(client).unwrap());
         let (accepted, connected) = tokio::join!(
             server.accept(listener.accept().await.unwrap().0),
             client.connect(outgoing)

@@ -1,6 +1,7 @@
 //! The two things that a cluster asks of a job's executable: to describe its topology to `squall
 //! submit`, and to be one of its workers.
 
+mod setup;
 mod worker;
 
 use std::ffi::OsString;

@@ -10,18 +10,15 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use squall_control::agent::{Agent, Order};
+use squall_control::heartbeat::{Heartbeat, mark_dismissed};
 use squall_control::inquiry;
 use squall_control::launch::{Handover, Launch};
-use squall_control::nodes::{self, Beat, Status, TaskStats};
-use squall_control::process::{self, Heartbeat};
-use squall_control::tls::Tunnel;
+use squall_control::nodes::{Beat, TaskStats};
 use tracing::{info, warn};
 
+use super::setup::{assignment, peers, plan};
 use crate::answers::answerer;
-use crate::{
-    Assignment, Context, Cores, Event, Gate, Metrics, Network, Peer, Plan, Result, Topology,
-    Worker, bail, ensure, keys,
-};
+use crate::{Event, Metrics, Result, Topology, Worker, bail};
 
 /// How soon a worker that drains first looks whether it is done.
 const FIRST_LOOK: Duration = Duration::from_millis(5);
@@ -88,7 +85,7 @@ pub fn run(directory: &Path, build: impl FnOnce(&[String]) -> Result<Topology>) 
         End::Signalled => info!("stopping on a signal"),
         End::Dismissed(reason) => {
             info!("stopping: {reason}");
-            process::mark_dismissed(directory);
+            mark_dismissed(directory);
         }
     }
     life.worker.close().map(drop)
@@ -110,64 +107,6 @@ fn stand_by(
             Ok(heard) => return Ok(heard),
         }
     }
-}
-
-/// The submitted topology, with the task counts of the assignment.
-fn plan(launch: &Launch, mut topology: Topology) -> Result<Arc<Plan>> {
-    const DIFFERENT: &str = "this worker built a different graph from the one that was submitted; \
-        a job must build the same one from the same arguments, on every host";
-    let (job, assignment) = (&launch.duty.topology.job, &launch.duty.assignment);
-    for (key, value) in &job.settings {
-        topology.set(key, value.clone());
-    }
-    topology.rename(&launch.duty.topology.name).set(keys::WORKERS, assignment.workers.len());
-    for component in &assignment.parallelism {
-        topology.set_tasks(&component.name, component.tasks);
-    }
-    let plan = topology.plan().context(DIFFERENT)?;
-    ensure!(plan.description().fingerprint == job.fingerprint, DIFFERENT);
-    Ok(plan)
-}
-
-fn assignment(launch: &Launch, plan: &Plan, sockets: &File, agent: &Agent) -> Result<Assignment> {
-    let workers = &launch.duty.assignment.workers;
-    let mut placement = vec![0; plan.tasks().len()];
-    for (index, worker) in workers.iter().enumerate() {
-        worker.tasks.iter().for_each(|&task| placement[task as usize - 1] = index);
-    }
-    let executors =
-        plan.description().settings.get(keys::EXECUTORS)?.unwrap_or(launch.placement().cores);
-    let tunnel = launch.duty.credentials.tunnel.as_ref().map(Tunnel::new).transpose()?;
-    let gate = Gate {
-        listen: launch.placement().address.to_bind().to_string(),
-        realm: launch.id.clone(),
-        guard: tunnel.map(|tunnel| Arc::new(tunnel) as _),
-    };
-    let network = || Network {
-        directory: process::short_path(sockets),
-        peers: peers(launch, &launch.duty.assignment),
-        gate: Some(gate),
-    };
-    Ok(Assignment {
-        worker: launch.index,
-        placement,
-        cores: launch
-            .cores
-            .get(..executors)
-            .map_or(Cores::Shared(executors), |cores| Cores::Pinned(cores.into())),
-        active: launch.duty.topology.status == Status::Active,
-        network: (workers.len() > 1).then(network),
-        positions: Some(agent.positions()),
-        checkpoints: agent.checkpoints()?,
-    })
-}
-
-fn peers(launch: &Launch, assignment: &nodes::Assignment) -> Vec<Peer> {
-    let peer = |worker: &nodes::Placement| Peer {
-        incarnation: worker.incarnation,
-        address: (worker.node != launch.placement().node).then(|| worker.address.to_string()),
-    };
-    assignment.workers.iter().map(peer).collect()
 }
 
 struct Life {

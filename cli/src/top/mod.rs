@@ -141,8 +141,8 @@ fn causes(failures: &Failures) -> String {
 }
 
 fn last_error(component: &ComponentRow) -> Option<String> {
-    let (ago, line) = (age(component.error_lapsed_secs?), component.last_error.lines().next()?);
-    Some(format!("`{}`, {ago} ago:  {line}\n", component.name()))
+    let ago = age(component.error_lapsed_secs?);
+    Some(format!("`{}`, {ago} ago:  {}\n", component.name(), component.last_error))
 }
 
 fn time(micros: Option<f32>) -> String {

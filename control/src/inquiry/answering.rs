@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Answer, Inquiry};
 use crate::nodes::{decode, encode};
-use crate::process::short_path;
+use crate::os::short_path;
 
 /// Whoever waits for an answer.
 pub struct Asker(UnixStream);

@@ -34,7 +34,7 @@ use crate::nodes::{self, Address, encode, unix_now};
 use crate::settings::Settings;
 use crate::stopwatch::Stopwatch;
 use crate::store::{
-    ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Watch, acl,
+    ASSIGNMENTS, BEATS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Subscription, acl,
 };
 use crate::web::{self, Watches};
 use crate::{RELEASE, disk};
@@ -90,7 +90,7 @@ impl Nimbus {
     /// Stands for election on one connection, and leads when it is first.
     async fn stand(&self, store: Arc<Store>) -> Result<Infallible> {
         let roots = [STORMS, ASSIGNMENTS, CREDENTIALS, SUPERVISORS, NIMBUSES, BEATS];
-        let (mut watch, mut view) = Watch::open(&store, &roots).await?;
+        let (mut subscription, mut view) = Subscription::open(&store, &roots).await?;
         // This process has the port, so a candidate with its address is an earlier life of it.
         let mut changed = Vec::new();
         for (name, _) in view.nimbuses.iter().filter(|(_, other)| other.address == self.address) {
@@ -128,10 +128,10 @@ impl Nimbus {
             let mut changes = BTreeSet::new();
             loop {
                 if let Some(session) = self.session.lock().await.as_mut() {
-                    watch.catch_up(&store, &mut session.view, changes).await?;
+                    subscription.catch_up(&store, &mut session.view, changes).await?;
                     session.lead().await?;
                 }
-                changes = tokio::time::timeout(Stopwatch::TICK, watch.changes())
+                changes = tokio::time::timeout(Stopwatch::TICK, subscription.changes())
                     .await
                     .unwrap_or(Ok(BTreeSet::new()))?;
             }

@@ -12,7 +12,7 @@ use squall_store::Location;
 use self::reader::{Reader, is_host};
 use crate::nodes::{Address, Ensemble};
 
-/// The key of [`Settings::state_store`].
+/// The key that says where topologies keep their checkpoints.
 pub const STATE_STORE: &str = "squall.state.store";
 
 /// Everything that the daemons and the command line can be told. `docs/cluster-settings.md`
@@ -29,48 +29,48 @@ pub struct Settings {
     /// Where daemons keep their files.
     pub local_dir: PathBuf,
     /// Where topologies keep their checkpoints, unless they name a place.
-    pub state_store: Option<Location>,
+    pub(crate) state_store: Option<Location>,
     /// The name by which other hosts reach this one.
-    pub hostname: String,
+    pub(crate) hostname: String,
     /// Where to look for nimbus.
-    pub nimbus_seeds: Vec<Address>,
+    pub(crate) nimbus_seeds: Vec<Address>,
     /// Where nimbus listens.
-    pub nimbus_port: u16,
+    pub(crate) nimbus_port: u16,
     /// Where a supervisor listens.
-    pub supervisor_port: u16,
+    pub(crate) supervisor_port: u16,
     /// A supervisor's slots.
-    pub slots: Vec<u16>,
+    pub(crate) slots: Vec<u16>,
     /// The cores a supervisor hands out, if not all that it may run on.
-    pub cores: Option<Vec<usize>>,
+    pub(crate) cores: Option<Vec<usize>>,
     /// Whether links between hosts use TLS.
-    pub links_tls: bool,
+    pub(crate) links_tls: bool,
     /// The largest artifact, in bytes.
-    pub upload_limit: u64,
+    pub(crate) upload_limit: u64,
     /// The space for one worker's log, in bytes.
-    pub log_limit: u64,
+    pub(crate) log_limit: u64,
     /// When a worker counts as lost.
-    pub patience: Patience,
+    pub(crate) patience: Patience,
     /// Remarks on keys that were accepted and have no effect.
     pub notes: Vec<String>,
 }
 
 /// The timeouts by which the reconcilers judge workers.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub(crate) struct Patience {
     /// The time between a worker's beats.
-    pub beat_interval: Duration,
+    pub(crate) beat_interval: Duration,
     /// After this much silence a supervisor restarts a worker.
-    pub supervisor_timeout: Duration,
+    pub(crate) supervisor_timeout: Duration,
     /// After this much nimbus moves it. It is the longer, so that only one of the two acts.
-    pub nimbus_timeout: Duration,
+    pub(crate) nimbus_timeout: Duration,
     /// How long a worker may take to start.
-    pub launch_timeout: Duration,
+    pub(crate) launch_timeout: Duration,
     /// The time between SIGTERM and SIGKILL.
-    pub stop_grace: Duration,
+    pub(crate) stop_grace: Duration,
     /// A worker that dies this often within `death_window` keeps dying.
-    pub death_limit: usize,
+    pub(crate) death_limit: usize,
     /// How long a death is held against a worker.
-    pub death_window: Duration,
+    pub(crate) death_window: Duration,
 }
 
 impl Settings {

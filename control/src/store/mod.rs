@@ -20,9 +20,9 @@ use serde::Serialize;
 use tracing::warn;
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
+pub use self::view::Subscription;
 #[cfg(feature = "daemons")]
 pub use self::view::View;
-pub use self::view::Watch;
 use crate::nodes::{Address, Ensemble, ErrorReport, Login, decode, encode};
 use crate::text::escape;
 

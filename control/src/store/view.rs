@@ -120,9 +120,9 @@ fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 /// Tells which nodes have changed.
-pub struct Watch(SelectAll<BoxStream<'static, WatchedEvent>>);
+pub struct Subscription(SelectAll<BoxStream<'static, WatchedEvent>>);
 
-impl Watch {
+impl Subscription {
     /// Watches `roots` and all below them, and reads what is there now.
     pub async fn open(store: &Store, roots: &[&str]) -> Result<(Self, View)> {
         let mut events = SelectAll::new();
@@ -146,9 +146,9 @@ impl Watch {
                 );
             }
         }
-        let (mut watch, mut view) = (Self(events), View::default());
-        watch.catch_up(store, &mut view, documents).await?;
-        Ok((watch, view))
+        let (mut subscription, mut view) = (Self(events), View::default());
+        subscription.catch_up(store, &mut view, documents).await?;
+        Ok((subscription, view))
     }
 
     /// Waits for a change, and returns the paths of all changes so far. It loses none if cancelled.

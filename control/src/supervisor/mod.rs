@@ -3,6 +3,7 @@
 //! One half listens to ZooKeeper and turns what it says into orders. The other, the keeper, acts on
 //! the last orders and gives an account, which the first half writes back. Workers outlive both.
 
+mod family;
 mod keeper;
 mod logs;
 mod orders;
@@ -32,7 +33,9 @@ use crate::http::{Client, Server};
 use crate::nodes::{self, Ensemble, Supervised, unix_now};
 use crate::settings::Settings;
 use crate::stopwatch::Stopwatch;
-use crate::store::{ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Watch, acl};
+use crate::store::{
+    ASSIGNMENTS, CREDENTIALS, NIMBUSES, STORMS, SUPERVISORS, Store, Subscription, acl,
+};
 use crate::{RELEASE, disk};
 
 /// What both halves share.
@@ -136,8 +139,8 @@ impl Host {
         orders: &watch::Sender<Option<Orders>>,
         account: &mut watch::Receiver<Vec<Supervised>>,
     ) -> Result<Infallible> {
-        let (mut watch, mut view) =
-            Watch::open(store, &[STORMS, ASSIGNMENTS, CREDENTIALS, NIMBUSES]).await?;
+        let (mut subscription, mut view) =
+            Subscription::open(store, &[STORMS, ASSIGNMENTS, CREDENTIALS, NIMBUSES]).await?;
         let path = format!("{SUPERVISORS}/{}", self.id);
         // A node of an earlier session would vanish when that expires.
         store.delete(&path).await?;
@@ -145,8 +148,8 @@ impl Host {
         publish(orders, Some(Orders::for_node(&self.id, &view)));
         loop {
             tokio::select! {
-                changes = watch.changes() => {
-                    watch.catch_up(store, &mut view, changes?).await?;
+                changes = subscription.changes() => {
+                    subscription.catch_up(store, &mut view, changes?).await?;
                     publish(orders, Some(Orders::for_node(&self.id, &view)));
                 }
                 Ok(()) = account.changed() => {

@@ -19,8 +19,9 @@ use rustix::process::{Pid, WaitOptions, wait};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::family::{FAMILY_VARIABLE, adopt_orphans, kill_children};
 use super::logs::Log;
-use crate::process::{FAMILY_VARIABLE, adopt_orphans, end_with_parent, kill_children};
+use crate::os::end_with_parent;
 
 /// This `squall`, even after an upgrade has replaced its file.
 pub(super) const OWN_EXECUTABLE: &str = "/proc/self/exe";
@@ -53,7 +54,6 @@ pub(super) struct Warden {
 impl Warden {
     /// Starts a warden, and returns it with its worker's pid.
     pub fn start(charge: &Charge) -> Result<(Self, Pid)> {
-        // This path also holds once an upgrade has replaced the file.
         let mut command = Command::new(OWN_EXECUTABLE);
         command.arg0("squall").arg("warden").process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -15,13 +15,14 @@ use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 use tracing::{info, warn};
 
+use super::family::kill_family;
 use super::logs::Logs;
 use super::reconcile::Seen;
 use super::warden::{Charge, Warden};
 use crate::disk;
+use crate::heartbeat::{is_dismissed, vitals};
 use crate::launch::{Handover, Launch, WORKER_FLAG};
 use crate::nodes::WorkerId;
-use crate::process::{is_dismissed, kill_family, vitals};
 
 const TOPOLOGIES: &str = "topologies";
 

@@ -7,7 +7,7 @@
 use super::{TaskWatch, Watch, live};
 use crate::api::{Diagnosis, Finding};
 use crate::http::Access;
-use crate::text::{brief, percent};
+use crate::text::{brief, gist, percent};
 
 /// A load at which a task has nothing to spare, whoever feeds it.
 const SATURATED: f64 = 0.9;
@@ -168,10 +168,4 @@ fn about(task: Option<&TaskWatch>, kind: Finding, sentence: String) -> Diagnosis
 
 fn name(task: &TaskWatch) -> String {
     format!("`{}` (task {})", task.last.component, task.last.id)
-}
-
-/// The line of an error that says most: a Python traceback's last, or else the first.
-fn gist(error: &str) -> &str {
-    let mut lines = error.trim().lines();
-    if error.contains("Traceback") { lines.last() } else { lines.next() }.unwrap_or_default()
 }

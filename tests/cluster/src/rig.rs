@@ -249,9 +249,7 @@ impl Rig {
             .append(true)
             .open(self.path(format!("{daemon:?}.log")))
             .unwrap();
-        squall_control::process::end_with_parent(
-            command.stdout(log.try_clone().unwrap()).stderr(log),
-        );
+        squall_control::os::end_with_parent(command.stdout(log.try_clone().unwrap()).stderr(log));
         assert!(
             self.daemons.insert(daemon, command.spawn().unwrap()).is_none(),
             "{daemon:?} was running"

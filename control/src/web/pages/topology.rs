@@ -12,7 +12,7 @@ use crate::api::{
 };
 use crate::http::Access;
 use crate::nodes::unix_now;
-use crate::text::{escape, storm_duration};
+use crate::text::{escape, gist, storm_duration};
 use crate::watch::{Tally, TaskWatch, Watch, Window, live};
 use crate::web::{RecordedErrors, Standing};
 
@@ -143,7 +143,7 @@ fn component_row(
         executors: component.tasks,
         tasks: component.tasks,
         stats: stats(tasks.clone(), component.is_spout(), window),
-        last_error: last.map(|it| format!("{:.200}", it.error)).unwrap_or_default(),
+        last_error: last.map(|it| format!("{:.200}", gist(&it.error))).unwrap_or_default(),
         error_time: last.map(|it| it.error_time),
         error_host: last.map(|it| it.error_host.clone()).unwrap_or_default(),
         error_port: last.map(|it| it.error_port),
@@ -161,4 +161,21 @@ fn checkpoints(watch: &Watch) -> Option<Checkpoints> {
     });
     let is_checkpointed = watch.description.as_ref()?.is_checkpointed;
     is_checkpointed.then(|| Checkpoints { rollbacks: watch.rollbacks(Window::AllTime), last })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nodes::{Address, ErrorReport};
+
+    #[test]
+    fn the_last_error_of_a_script_is_its_exception() {
+        let frames = "  File \"a.py\", line 1\n".repeat(20);
+        let error = format!("Traceback (most recent call last):\n{frames}ValueError: bad\n");
+        let report = ErrorReport { error, at: 1, worker: Address { host: "a".into(), port: 1 } };
+        let last = Some(crate::web::pages::error(&report.into(), Access::Full));
+        let bolt = ComponentSummary::new("parse", false, 1);
+        let row = component_row(&bolt, &Watch::default(), last, Window::AllTime);
+        assert_eq!(row.last_error, "ValueError: bad");
+    }
 }

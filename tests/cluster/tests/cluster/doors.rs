@@ -83,7 +83,7 @@ fn idle_connections_leave_nimbus_descriptors_for_its_own_work() {
     let daemon = rig.as_daemon(Daemon::Nimbus(1), "nimbus");
     let mut limited = rig.command(0, "prlimit");
     limited.arg("--nofile=90").arg(daemon.get_program()).args(daemon.get_args());
-    squall_control::process::end_with_parent(limited.stderr(std::process::Stdio::null()));
+    squall_control::os::end_with_parent(limited.stderr(std::process::Stdio::null()));
     let (mut nimbus, address) = (limited.spawn().unwrap(), rig.nimbus(1).to_string());
     until("it stands by", || rig.nimbus_ports().len() == 2);
 
@@ -188,7 +188,7 @@ fn between_hosts_there_is_only_tls_from_the_clusters_authority() {
 
     // A nimbus that goes by a name is found as `localhost` too, which is the default seed.
     let mut named = rig.as_daemon(Daemon::Nimbus(1), "nimbus");
-    squall_control::process::end_with_parent(
+    squall_control::os::end_with_parent(
         named.arg("-cstorm.local.hostname=alpha").stderr(std::process::Stdio::null()),
     );
     let mut named = named.spawn().unwrap();

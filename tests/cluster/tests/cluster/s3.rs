@@ -32,9 +32,7 @@ impl Minio {
         // Or it would look for updates on the internet.
         server.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]).env("HOME", folder.path());
         let log = fs::File::create(folder.path().join("log")).unwrap();
-        squall_control::process::end_with_parent(
-            server.stdout(log.try_clone().unwrap()).stderr(log),
-        );
+        squall_control::os::end_with_parent(server.stdout(log.try_clone().unwrap()).stderr(log));
         let this = Self { server: server.spawn().unwrap(), address, folder };
         until("MinIO is up", || {
             fs::read_to_string(this.folder.path().join("log")).unwrap().contains("API: ")
