@@ -211,5 +211,8 @@ fn the_output_of_finish_is_combined_too_and_must_not_be_lost() {
     let numbers = topology.spout("numbers", || IterSpout::new(0..1_u64));
     let last = topology.bolt("last", || Last).shuffle(&numbers);
     sums(&mut topology, &last, |part, _| bail!("refused {part:?}"));
-    assert!(error_of(topology).contains("the output of `finish` was lost: refused (3, 13)"));
+    assert!(
+        error_of(topology)
+            .contains("it failed a final result, which cannot be replayed: refused (3, 13)")
+    );
 }

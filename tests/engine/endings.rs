@@ -118,7 +118,10 @@ fn losing_the_output_of_finish_fails_the_run_however_far_downstream() {
         let mut topology = topology();
         let passed = flood(&mut topology, 1).0.map("pass", |n| n);
         topology.bolt("loser", move || bolt_fn(lose)).shuffle(&passed);
-        assert_has(&error_of(topology), "`loser`: the output of `finish` was lost: ");
+        assert_has(
+            &error_of(topology),
+            "`loser`: it failed a final result, which cannot be replayed: ",
+        );
     }
 }
 
@@ -134,7 +137,10 @@ fn output_of_finish_that_is_still_held_at_the_end_fails_the_run() {
         })
     };
     topology.bolt("hoarder", hoarder).shuffle(&flood);
-    assert_has(&error_of(topology), "`hoarder`: the output of `finish` was lost: ");
+    assert_has(
+        &error_of(topology),
+        "`hoarder`: it failed a final result, which cannot be replayed: ",
+    );
 }
 
 #[test]

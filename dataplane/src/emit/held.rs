@@ -134,7 +134,10 @@ pub(super) fn fail_trees(
 ) {
     for Anchor { root, .. } in anchors {
         if root == FINAL {
-            task.abort(anyhow!("the output of `finish` was lost: {}", why.error));
+            task.abort(anyhow!(
+                "it failed a final result, which cannot be replayed: {}",
+                why.error
+            ));
         }
         let report = tuple::encode::<FailureReport>(FailureReportRef { root: root.0, ..why });
         task.shared().post.notify(Kind::Fail, task.id(), root.owner(), &report);
