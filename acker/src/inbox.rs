@@ -45,7 +45,7 @@ impl<T> Inbox<T> {
         loop {
             // SAFETY: the node is ours alone until the exchange below succeeds.
             unsafe { (*node).next = newest };
-            match self.newest.compare_exchange(newest, node, Ordering::AcqRel, Ordering::Relaxed) {
+            match self.newest.compare_exchange(newest, node, Ordering::SeqCst, Ordering::Relaxed) {
                 Ok(_) => return,
                 Err(newer) => newest = newer,
             }
@@ -54,7 +54,8 @@ impl<T> Inbox<T> {
 
     /// Whether there is nothing to take. Another thread may change that at any moment.
     pub fn is_empty(&self) -> bool {
-        self.newest.load(Ordering::Acquire).is_null()
+        // As strict as the posting, so that whoever announces a sleep and then looks misses none.
+        self.newest.load(Ordering::SeqCst).is_null()
     }
 
     /// Takes everything posted so far.

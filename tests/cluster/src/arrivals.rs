@@ -42,7 +42,7 @@ impl Arrivals {
         self.file.read_to_string(&mut self.unread).unwrap();
         let whole = self.unread.rfind('\n').map_or(0, |last| last + 1);
         for line in self.unread[..whole].lines() {
-            let [number, micros, build] = line.split(' ').collect::<Vec<_>>()[..] else {
+            let [number, micros, build] = line.split_whitespace().collect::<Vec<_>>()[..] else {
                 panic!("a torn line: {line:?}")
             };
             let (number, micros): (u64, u64) = (number.parse().unwrap(), micros.parse().unwrap());

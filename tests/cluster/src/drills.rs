@@ -62,10 +62,11 @@ pub fn freeze_worker(rig: &mut Rig) -> Duration {
     let before = begin(rig);
     let recovery = time(|| {
         signal(before[1], Signal::STOP);
+        until("it is killed", || !is_alive(before[1]));
         rig.arrivals.flow();
     });
     let after = rig.pids();
-    assert!(after[0] == before[0] && !is_alive(before[1]));
+    assert_eq!(after[0], before[0]);
     sleep(ALL_TIMEOUTS.saturating_sub(recovery));
     assert_eq!(rig.pids(), after);
     let replaced = &rig.workers()[1];

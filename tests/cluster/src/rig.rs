@@ -191,6 +191,8 @@ impl Rig {
 
     fn on_host(&self, host: usize, java: &Command) -> Command {
         let mut command = self.command(host, java.get_program());
+        // A busy disk would stall ZooKeeper past its sessions, and no drill cuts the power.
+        command.arg("-Dzookeeper.forceSync=no");
         command.args(java.get_args()).current_dir(java.get_current_dir().unwrap());
         command
     }

@@ -150,12 +150,9 @@ fn main() -> ExitCode {
             File::options().create(true).append(true).open(args.directory.join("arrivals"))?,
         );
         let write_down = move |number: Input<u64>, _: &mut Output<()>| {
-            let line = format!(
-                "{} {} {}\n",
-                *number,
-                SystemTime::UNIX_EPOCH.elapsed()?.as_micros(),
-                args.build
-            );
+            let micros = SystemTime::UNIX_EPOCH.elapsed()?.as_micros();
+            // A kill can cut a write where it crosses a page, which lines of 64 bytes never do.
+            let line = format!("{:<20} {micros:<20} {:<21}\n", *number, args.build);
             Ok((&*arrivals).write_all(line.as_bytes())?)
         };
         topology

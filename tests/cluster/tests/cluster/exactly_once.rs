@@ -27,6 +27,8 @@ fn on_this_machine_through_kills_and_rescaling() {
         run.signal(end);
         if end == Signal::TERM {
             run.ends(0, "the same command resumes");
+        } else {
+            drop(run);
         }
         run = tally.start(&[&store, "--resume", "--tasks", tasks]);
     }

@@ -166,12 +166,13 @@ impl Run {
     }
 
     pub fn workers(&self) -> Vec<u32> {
-        let last = |worker| {
-            let log = self.log();
-            let (_, rest) = log.rsplit_once(&format!("worker {worker} is process "))?;
-            rest.split_once('\n')?.0.parse().ok().filter(|&process| is_alive(process))
-        };
-        eventually("the workers run", || (0..2).map(last).collect())
+        eventually("the workers run", || (0..2).map(|it| self.living_worker(it)).collect())
+    }
+
+    fn living_worker(&self, index: usize) -> Option<u32> {
+        let log = self.log();
+        let (_, rest) = log.rsplit_once(&format!("worker {index} is process "))?;
+        rest.split_once('\n')?.0.parse().ok().filter(|&process| is_alive(process))
     }
 
     pub fn signal(&self, which: Signal) {
@@ -191,5 +192,9 @@ impl Drop for Run {
         let _ = self.child.kill().and_then(|()| self.child.wait());
         // Shown if the test fails.
         println!("{}", self.log());
+        if !std::thread::panicking() {
+            // They hold the lock on the state, which the next run needs.
+            until("its workers end", || (0..2).all(|it| self.living_worker(it).is_none()));
+        }
     }
 }
