@@ -69,7 +69,9 @@ impl Drill {
                 return Some(drills::cut_off_host(&mut Rig::across_hosts(3)?).as_secs_f64());
             }
             Self::CutOffLeaders => {
-                return Some(drills::cut_off_leaders(&mut Rig::as_in_the_manual()?).as_secs_f64());
+                return Some(
+                    drills::cut_off_leaders(&mut Rig::as_in_the_manual("")?).as_secs_f64(),
+                );
             }
             Self::WordcountAcrossHosts => return wordcount_across_hosts(),
         };

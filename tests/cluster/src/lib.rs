@@ -3,14 +3,17 @@
 //! A [`Rig`] runs ZooKeeper and the `squall` daemons as processes, and on them the job `numbers`,
 //! whose sink writes down every number it gets. The [`drills`] each cause one fault, check that
 //! every number still arrives, and return a time. The tests run them for the checks, and
-//! `squall-bench recovery` for the times. Everything panics when something is wrong, and the rig
-//! then prints the logs.
+//! `squall-bench recovery` for the times. The [`soak`] causes many at random. Everything panics when
+//! something is wrong, and the rig then prints the logs.
 
 mod arrivals;
+mod disk;
 pub mod drills;
 mod ensemble;
 mod network;
+mod process;
 mod rig;
+pub mod soak;
 pub mod tally;
 
 use std::time::{Duration, Instant};
@@ -23,14 +26,24 @@ pub use crate::rig::{Daemon, Rig, binary};
 /// Waits for `check` to give something. The limit is for a busy machine, and says nothing about
 /// speed.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    within(Duration::from_secs(45), Duration::from_millis(10), what, check)
+}
+
+#[track_caller]
+fn within<T>(
+    limit: Duration,
+    pause: Duration,
+    what: &str,
+    mut check: impl FnMut() -> Option<T>,
+) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = check() {
             return found;
         }
-        assert!(began.elapsed() < Duration::from_secs(45), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(began.elapsed() < limit, "gave up waiting until {what}");
+        std::thread::sleep(pause);
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::process::Command;
 
+use crate::process::Process;
+use crate::{Signal, until};
+
 pub struct Network {
     name: String,
     hosts: usize,
@@ -55,15 +58,33 @@ impl Network {
         ));
     }
 
-    /// Cuts a host off from host 0 alone.
-    pub fn hide_hub_from(&self, host: usize) {
-        ip(&format!("-n {} route add blackhole {}", self.namespace(host), Self::address(0)));
+    /// Lets `host` send to `other`, or not. All other ways stay as they are.
+    pub fn set_route(&self, host: usize, other: usize, is_open: bool) {
+        let (own, verb) = (self.namespace(host), if is_open { "delete" } else { "append" });
+        ip(&format!("-n {own} route {verb} blackhole {}", Self::address(other)));
+    }
+
+    /// The processes that run on a host.
+    pub fn processes(&self, host: usize) -> Vec<Process> {
+        let pids = Command::new("ip").args(["netns", "pids", &self.namespace(host)]).output();
+        let pids = String::from_utf8(pids.unwrap().stdout).unwrap();
+        pids.lines().filter_map(|pid| Process::open(pid.parse().unwrap())).collect()
+    }
+
+    /// Kills them, and any that they start meanwhile.
+    pub fn kill_processes(&self, host: usize) {
+        until("the host's processes are gone", || {
+            let left = self.processes(host);
+            left.iter().for_each(|process| process.signal(Signal::KILL));
+            left.is_empty()
+        });
     }
 }
 
 impl Drop for Network {
     fn drop(&mut self) {
         for host in 0..self.hosts {
+            self.kill_processes(host);
             let _ = Command::new("ip").args(["netns", "delete", &self.namespace(host)]).output();
         }
     }

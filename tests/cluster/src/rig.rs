@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,6 +13,7 @@ use squall_control::api::{Nimbuses, Supervisors, TopologyPage, WorkerSummary};
 use squall_control::nodes::Address;
 use tempfile::TempDir;
 
+use crate::disk::Disk;
 use crate::network::Network;
 use crate::{Arrivals, ensemble, until};
 
@@ -42,6 +44,7 @@ pub struct Rig {
     pub environment: Vec<(&'static str, String)>,
     /// Whether ZooKeeper and nimbus run on the supervisors' hosts.
     spread: bool,
+    disks: BTreeMap<PathBuf, Disk>,
     directory: TempDir,
 }
 
@@ -70,9 +73,9 @@ impl Rig {
 
     /// The three hosts of `docs/cluster-operations.md`, with its `zoo.cfg`. The first has the
     /// leaders of both ZooKeeper and nimbus.
-    pub fn as_in_the_manual() -> Option<Self> {
+    pub fn as_in_the_manual(settings: &str) -> Option<Self> {
         let network = Network::new(&format!("squall-{}", unique_number()), 4)?;
-        Some(Self::start_all(Some(network), true, 3, ""))
+        Some(Self::start_all(Some(network), true, 3, settings))
     }
 
     fn start_all(
@@ -91,6 +94,7 @@ impl Rig {
             network,
             environment: Vec::new(),
             spread,
+            disks: BTreeMap::new(),
             directory,
         };
         // The second nimbus is a seed too, for when the first is gone.
@@ -135,6 +139,18 @@ impl Rig {
         fs::read_to_string(self.path(format!("{daemon:?}.log"))).unwrap()
     }
 
+    /// The logs of the daemons, and those that the supervisors keep of their workers.
+    pub(crate) fn logs(&self) -> Vec<PathBuf> {
+        let of_workers = self.supervisors().map(|it| self.local_dir(it).join("supervisor/logs"));
+        let folders = std::iter::once(self.path("")).chain(of_workers);
+        let files = folders.flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).collect()
+    }
+
+    fn supervisors(&self) -> impl Iterator<Item = Daemon> {
+        (1..).map(Daemon::Supervisor).take_while(|&daemon| self.local_dir(daemon).exists())
+    }
+
     /// A host's address.
     pub fn host(&self, host: usize) -> String {
         if self.network.is_some() {
@@ -165,15 +181,26 @@ impl Rig {
 
     /// Cuts a host off from all others, or connects it again.
     pub fn set_connected(&self, host: usize, connected: bool) {
-        self.network
-            .as_ref()
-            .expect("only separate hosts can be cut off")
-            .set_connected(host, connected);
+        self.network().set_connected(host, connected);
     }
 
     /// Cuts a host off from ZooKeeper and nimbus, but not from the other workers.
     pub fn cut_off_from_control(&self, host: usize) {
-        self.network.as_ref().expect("only separate hosts can be cut off").hide_hub_from(host);
+        self.network().set_route(host, 0, false);
+    }
+
+    pub(crate) fn network(&self) -> &Network {
+        self.network.as_ref().expect("the rig has separate hosts")
+    }
+
+    /// Makes a folder a file system of its own for as long as the rig lasts, if this process may.
+    pub fn mount(&mut self, folder: &Path, bytes: u64) -> bool {
+        Disk::mount(folder, bytes).map(|disk| self.disks.insert(folder.into(), disk)).is_some()
+    }
+
+    /// Fills what was mounted there, or frees it again.
+    pub fn set_full(&self, folder: &Path, is_full: bool) {
+        self.disks[folder].set_full(is_full);
     }
 
     /// A command that runs on a host, and knows the cluster.
@@ -251,7 +278,9 @@ impl Rig {
             .append(true)
             .open(self.path(format!("{daemon:?}.log")))
             .unwrap();
-        squall_control::os::end_with_parent(command.stdout(log.try_clone().unwrap()).stderr(log));
+        squall_control::os::end_with_parent(
+            command.stdout(log.try_clone().unwrap()).stderr(log).process_group(0),
+        );
         assert!(
             self.daemons.insert(daemon, command.spawn().unwrap()).is_none(),
             "{daemon:?} was running"
@@ -262,6 +291,11 @@ impl Rig {
     pub fn kill(&mut self, daemon: Daemon) {
         let mut child = self.daemons.remove(&daemon).unwrap();
         child.kill().and_then(|()| child.wait()).unwrap();
+    }
+
+    /// Whether a daemon has been started, and not killed through [`Self::kill`] since.
+    pub fn has(&self, daemon: Daemon) -> bool {
+        self.daemons.contains_key(&daemon)
     }
 
     /// A daemon's process id.
@@ -367,19 +401,11 @@ impl Drop for Rig {
             .into_iter()
             .rev()
             .for_each(|daemon| self.kill(daemon));
-        let mut folders = vec![self.path("")];
-        for supervisor in
-            (1..).map(Daemon::Supervisor).take_while(|&daemon| self.local_dir(daemon).exists())
-        {
+        for supervisor in self.supervisors() {
             let _ = self.as_daemon(supervisor, "kill-workers").output();
-            folders.push(self.local_dir(supervisor).join("supervisor/logs"));
         }
         if std::thread::panicking() {
-            let files =
-                folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
-            for log in
-                files.filter(|path| path.extension().is_some_and(|extension| extension == "log"))
-            {
+            for log in self.logs() {
                 let text = fs::read_to_string(&log).unwrap_or_default();
                 let lines: Vec<_> = text.lines().collect();
                 eprintln!(

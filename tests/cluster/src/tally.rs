@@ -1,6 +1,8 @@
 //! The input of the job `tally`, and what a batch computation makes of it.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 /// Enough that a task's state is an object of its own.
@@ -14,6 +16,13 @@ pub const LATENESS: Duration = Duration::from_millis(500);
 pub fn event(seed: u64, number: u64) -> (u64, i64) {
     let mut random = fastrand::Rng::with_seed(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     (random.u64(..KEYS), number as i64 + random.i64(0..LATENESS.as_millis() as i64))
+}
+
+/// Tells the job that runs in `folder` how many events there are, and whether more will come.
+pub fn set_limit(folder: &Path, events: u64, is_last: bool) {
+    let draft = folder.join("draft");
+    fs::write(&draft, format!("{events}{}", if is_last { " end" } else { "" })).unwrap();
+    fs::rename(draft, folder.join("limit")).unwrap();
 }
 
 /// The lines that so many events make, sorted: each key's running count and, if the input has

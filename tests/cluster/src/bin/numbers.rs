@@ -11,12 +11,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use squall::prelude::*;
 
-const INTERVAL: Duration = Duration::from_micros(500);
-
 #[derive(clap::Args, Clone)]
 struct Args {
     /// Holds the source's position, and the sink's file
     directory: PathBuf,
+    /// The most numbers in a second
+    #[arg(long, default_value_t = 2000)]
+    rate: u32,
     /// What the sink writes beside each number
     #[arg(long, default_value = "first")]
     build: String,
@@ -39,6 +40,7 @@ struct Numbers {
     path: PathBuf,
     next: u64,
     pending: BTreeSet<u64>,
+    interval: Duration,
     due: Instant,
 }
 
@@ -57,7 +59,7 @@ impl Spout for Numbers {
 
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         if out.now() >= self.due {
-            self.due = out.now() + INTERVAL;
+            self.due = out.now() + self.interval;
             self.pending.insert(self.next);
             out.emit(self.next, self.next);
             self.next += 1;
@@ -138,6 +140,7 @@ fn main() -> ExitCode {
             path: path.clone(),
             next: 0,
             pending: BTreeSet::new(),
+            interval: Duration::from_secs(1) / args.rate,
             due: Instant::now(),
         };
         let numbers = topology.spout("source", source);

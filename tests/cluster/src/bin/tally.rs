@@ -60,6 +60,8 @@ struct Events {
     one_off: bool,
     next: u64,
     limit: u64,
+    /// The last limit that it has said it reached.
+    noted: Option<u64>,
 }
 
 impl Spout for Events {
@@ -80,10 +82,10 @@ impl Spout for Events {
             let text = fs::read_to_string(self.folder.join("limit"))?;
             self.limit = text.trim_end_matches(" end").parse()?;
             if self.next >= self.limit {
-                fs::write(
-                    self.folder.join(format!("emitted-{}-{}", self.next % 2, self.limit)),
-                    "",
-                )?;
+                if self.noted.replace(self.limit) != Some(self.limit) {
+                    let note = self.folder.join(format!("emitted-{}", self.next % 2));
+                    fs::write(note, self.limit.to_string())?;
+                }
                 let later = Next::At(out.now() + Duration::from_millis(5));
                 return Ok(if text.ends_with("end") { Next::End } else { later });
             }

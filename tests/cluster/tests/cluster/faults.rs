@@ -34,7 +34,7 @@ fn a_cut_off_hosts_tasks_run_elsewhere_and_its_worker_exits() {
 
 #[test]
 fn the_manuals_three_hosts_survive_losing_the_one_with_both_leaders() {
-    match Rig::as_in_the_manual() {
+    match Rig::as_in_the_manual("") {
         Some(mut rig) => println!("recovered in {:?}", drills::cut_off_leaders(&mut rig)),
         None => crate::skip("making network namespaces"),
     }

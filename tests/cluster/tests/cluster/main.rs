@@ -15,6 +15,7 @@ mod rest;
 mod resuming;
 mod s3;
 mod scripts;
+mod soak;
 mod supervision;
 mod tally;
 mod watching;

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use squall_control::api::Errors;
 use squall_drills::{Daemon, Rig, Signal, binary, drills, is_alive, parent_of, signal, until};
@@ -184,33 +183,16 @@ fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
     assert!(files_in(&logs).len() <= 6);
 }
 
-/// A small file system that is unmounted when dropped.
-struct SmallDisk(PathBuf);
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).output();
-    }
-}
-
 #[test]
 fn a_full_disk_stops_neither_tuples_nor_the_supervisor() {
     let mut rig = Rig::on_loopback(0, "");
-    let disk = SmallDisk(rig.local_dir(SUPERVISOR));
-    fs::create_dir(&disk.0).unwrap();
-    let size = format!("size={}", 2 * binary("numbers").metadata().unwrap().len());
-    let mounted =
-        Command::new("mount").args(["-t", "tmpfs", "-o", &size, "tmpfs"]).arg(&disk.0).output();
-    if !mounted.is_ok_and(|output| output.status.success()) {
+    let home = rig.local_dir(SUPERVISOR);
+    if !rig.mount(&home, 2 * binary("numbers").metadata().unwrap().len()) {
         return crate::skip("mounting a file system");
     }
     rig.start(SUPERVISOR);
     let pids = drills::begin(&mut rig);
-    let filled = std::io::copy(
-        &mut std::io::repeat(1),
-        &mut fs::File::create(disk.0.join("filler")).unwrap(),
-    );
-    assert_eq!(filled.unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    rig.set_full(&home, true);
     rig.squall(&["deactivate", "numbers"]);
     rig.squall(&["activate", "numbers"]);
     std::thread::sleep(drills::ALL_TIMEOUTS);

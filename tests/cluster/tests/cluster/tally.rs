@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use squall_control::api::TopologyPage;
-use squall_drills::tally::batch;
+use squall_drills::tally::{batch, set_limit};
 use squall_drills::{Rig, Signal, binary, eventually, is_alive, signal, until};
 use tempfile::TempDir;
 
@@ -24,7 +24,7 @@ impl Tally {
         println!("SEED={seed}");
         let (random, folder) = (fastrand::Rng::with_seed(seed), TempDir::new().unwrap());
         let this = Self { random, environment: Vec::new(), seed, events: 0, folder };
-        this.set_limit("");
+        this.set_limit(false);
         this
     }
 
@@ -34,20 +34,20 @@ impl Tally {
 
     pub fn feed(&mut self, events: u64) {
         self.events += events;
-        self.set_limit("");
+        self.set_limit(false);
     }
 
     pub fn end_input(&self) {
-        self.set_limit(" end");
+        self.set_limit(true);
     }
 
-    fn set_limit(&self, end: &str) {
-        fs::write(self.path("draft"), format!("{}{end}", self.events)).unwrap();
-        fs::rename(self.path("draft"), self.path("limit")).unwrap();
+    fn set_limit(&self, is_last: bool) {
+        set_limit(self.folder.path(), self.events, is_last);
     }
 
     pub fn await_emitted(&self) {
-        let is_through = |task| self.path(&format!("emitted-{task}-{}", self.events)).exists();
+        let reached = |task| fs::read_to_string(self.path(&format!("emitted-{task}")));
+        let is_through = |task| reached(task).is_ok_and(|it| it == self.events.to_string());
         until("all is emitted", || (0..2).all(is_through));
     }
 
