@@ -18,6 +18,7 @@ pub(super) struct Coordinator<'a> {
     began: Instant,
     /// `None` while one is under way, and after the last.
     next: Option<Instant>,
+    pace: Pace,
     parts: BTreeMap<TaskId, Part>,
     /// The spouts that have never said that they rest.
     restless: BTreeSet<TaskId>,
@@ -35,6 +36,7 @@ impl<'a> Coordinator<'a> {
             id: checkpoints.restored_id(),
             began,
             next: Some(began + plan.tuning.checkpoint_interval),
+            pace: Pace::default(),
             parts: BTreeMap::new(),
             restless: plan.spout_tasks().collect(),
             is_hurried: false,
@@ -86,8 +88,7 @@ impl<'a> Coordinator<'a> {
             self.is_hurried = true;
         }
 
-        // However large the state, at most half of the time goes to writing it.
-        let period = plan.tuning.checkpoint_interval.max(2 * self.began.elapsed());
+        let period = plan.tuning.checkpoint_interval.max(self.pace.after(self.began.elapsed()));
         self.next = (!is_last).then(|| self.began + period);
         Ok(())
     }
@@ -120,4 +121,26 @@ impl<'a> Coordinator<'a> {
         plan.tasks()
             .for_each(|task| self.shared.post.notify(kind, plan.first_spout(), task, &body));
     }
+}
+
+/// However large the state, about half of the time goes to writing it at most.
+#[derive(Default)]
+struct Pace {
+    last_took: Duration,
+}
+
+impl Pace {
+    /// The least time from the start of a checkpoint that `took` so long to that of the next. A
+    /// single slow one has waited out a fault, and output must not wait as long again.
+    fn after(&mut self, took: Duration) -> Duration {
+        2 * took.min(std::mem::replace(&mut self.last_took, took))
+    }
+}
+
+#[test]
+fn slow_checkpoints_come_seldom_but_an_outage_delays_no_later_one() {
+    let mut pace = Pace::default();
+    let periods =
+        [1, 1, 60, 1, 5, 5, 5].map(|took| pace.after(Duration::from_secs(took)).as_secs());
+    assert_eq!(periods, [0, 2, 2, 2, 2, 10, 10]);
 }
