@@ -194,8 +194,8 @@ impl Rig {
     }
 
     /// Makes a folder a file system of its own for as long as the rig lasts, if this process may.
-    pub fn mount(&mut self, folder: &Path, bytes: u64) -> bool {
-        Disk::mount(folder, bytes).map(|disk| self.disks.insert(folder.into(), disk)).is_some()
+    pub fn mount(&mut self, folder: &Path) -> bool {
+        Disk::mount(folder).map(|disk| self.disks.insert(folder.into(), disk)).is_some()
     }
 
     /// Fills what was mounted there, or frees it again.

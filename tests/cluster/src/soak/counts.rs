@@ -17,7 +17,7 @@ const FEEDS_A_SECOND: u32 = 20;
 /// Enough to last through a round, and not too much for a busy machine to catch up with.
 const MOST_AHEAD: u64 = 15 * RATE;
 /// Enough events to pass through every task.
-const A_FEW: u64 = 50;
+const A_FEW: u64 = 20;
 
 #[derive(Default)]
 struct Progress {

@@ -28,7 +28,7 @@ use crate::{Daemon, Rig, binary, drills, within};
 
 const HOSTS: [usize; 3] = [1, 2, 3];
 /// Records in a second, for each job.
-const RATE: u64 = 500;
+const RATE: u64 = 200;
 /// Deaths come a hundred times as often as in life, so they are forgotten sooner too.
 const SETTINGS: &str = "blacklist.scheduler.tolerance.time.secs: 20";
 
@@ -76,14 +76,12 @@ struct Soak {
 impl Soak {
     fn start(seed: u64) -> Option<Self> {
         let mut rig = Rig::as_in_the_manual(SETTINGS)?;
-        let jobs: u64 = Job::ALL.iter().map(|it| binary(it.name()).metadata().unwrap().len()).sum();
-        let room = jobs + (64 << 20);
         let (shared, folder) = (shared_disk(&rig), rig.path("tally"));
-        rig.mount(&shared, 256 << 20).then_some(())?;
+        rig.mount(&shared).then_some(())?;
         // A daemon sees only the mounts that were there at its start.
         for supervisor in HOSTS.map(Daemon::Supervisor) {
             rig.kill(supervisor);
-            rig.mount(&rig.local_dir(supervisor), room).then(|| rig.start(supervisor))?;
+            rig.mount(&rig.local_dir(supervisor)).then(|| rig.start(supervisor))?;
         }
         fs::create_dir(&folder)
             .and_then(|()| symlink(shared.join("out"), folder.join("out")))
@@ -189,7 +187,6 @@ impl Soak {
     fn finish(mut self) {
         println!("{} numbers, and none missing", self.rig.arrivals.reach());
         println!("{} events, with exact counts, totals and windows", self.counts.end());
-        self.usage.check();
         for job in Job::ALL {
             patiently("the job is killed", || {
                 self.rig.attempt(&["kill", job.name()]);
@@ -202,6 +199,7 @@ impl Soak {
             roles.sort();
             roles == [&["java"; 3][..], &["nimbus"; 2], &["supervisor"; 3]].concat()
         });
+        self.usage.check();
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use squall_control::api::Errors;
-use squall_drills::{Daemon, Rig, Signal, binary, drills, is_alive, parent_of, signal, until};
+use squall_drills::{Daemon, Rig, Signal, drills, is_alive, parent_of, signal, until};
 
 const SUPERVISOR: Daemon = Daemon::Supervisor(1);
 
@@ -187,7 +187,7 @@ fn endless_errors_fill_neither_the_disk_nor_zookeeper() {
 fn a_full_disk_stops_neither_tuples_nor_the_supervisor() {
     let mut rig = Rig::on_loopback(0, "");
     let home = rig.local_dir(SUPERVISOR);
-    if !rig.mount(&home, 2 * binary("numbers").metadata().unwrap().len()) {
+    if !rig.mount(&home) {
         return crate::skip("mounting a file system");
     }
     rig.start(SUPERVISOR);
