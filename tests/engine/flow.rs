@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, RwLock};
 use std::thread::sleep;
+use std::time::Duration;
 
+use nix::time::ClockId;
 use squall::Worker;
 
 use crate::kit::*;
@@ -194,5 +196,37 @@ fn spouts_that_never_rest_share_their_executor_evenly() -> Result {
     let spouts = metrics.tasks.iter().filter(|task| task.is_spout);
     let acked = sorted(spouts.map(|task| task.counters.acked).collect());
     assert!(acked[0] > 0 && acked[4] < 2 * acked[0], "{acked:?}");
+    Ok(())
+}
+
+#[test]
+fn an_executor_sleeps_between_the_ticks_of_an_idle_or_a_deactivated_topology() -> Result {
+    for is_deactivated in [false, true] {
+        let (mut topology, (clocks, log)) = (topology(), Log::pair());
+        // One record keeps waiting for its replay, and the time that the source names passes.
+        let mut records = 0..1;
+        let (numbers, _) = source(topology.set(keys::EXECUTORS, 1), move |out| {
+            records.by_ref().filter(|_| is_deactivated).for_each(|n| out.emit(n, n));
+            Ok(if is_deactivated { Next::At(out.now() + MILLISECOND) } else { Next::Idle })
+        });
+        numbers.sink("idle", |_| bail!("not yet")).tasks(498);
+        let (clock, _) = probe(&mut topology, "clock", move |call, _| {
+            if let Call::Tick = call {
+                log.push(Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?));
+            }
+            Ok(())
+        });
+        clock.shuffle(&numbers).tick_every(100 * MILLISECOND).set(keys::BLOCKING, false);
+        let worker = topology.start()?;
+        wait_until(|| clocks.len() > 0);
+        if is_deactivated {
+            worker.deactivate();
+        }
+        wait_until(|| clocks.len() > 15);
+        // A busy machine gives a thread less of the processor, and never more.
+        let mut used = Vec::from_iter(clocks.take().windows(2).map(|it| it[1].abs_diff(it[0])));
+        used.sort();
+        assert!(used[used.len() / 2] < 5 * MILLISECOND, "{used:?}");
+    }
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! Two workers, with a mock between their sockets that damages what it passes on.
+//! Two workers, of which one is late, or with a mock between them that damages what it passes on.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -73,6 +74,36 @@ fn a_damaged_frame_is_refused_and_its_record_is_replayed_without_using_a_try() -
         assert_eq!(receiver.close()?.doubt().as_deref(), Some("a worker was lost"));
         assert_eq!(seen.take(), [TEXT.as_bytes()]);
         assert_eq!((calls.count("fail 1: a worker was lost"), calls.count("ack 1")), (1, 1));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sender_holds_little_for_an_absent_peer_through_timeouts_and_loses_nothing() -> Result {
+    const RECORDS: u64 = 20_000;
+    for ackers in [1, 0] {
+        let (folder, (seen, log)) = (tempfile::tempdir()?, Log::pair());
+        let start = |worker: usize| {
+            let (mut topology, log) = (topology(), log.clone());
+            topology.set(keys::WORKERS, 2).set(keys::ACKERS, ackers);
+            topology.set(keys::MESSAGE_TIMEOUT, 0.3).set(keys::MAX_TRIES, 1_000_000);
+            numbers(&mut topology, 0..RECORDS, Next::Idle).0.sink("sink", move |n| {
+                log.push(n);
+                Ok(())
+            });
+            let plan = topology.plan()?;
+            let assignment = Assignment::local(&plan, worker, Some(folder.path().into()));
+            Worker::start(plan, assignment, drop)
+        };
+        let sender = start(0)?;
+        let emitted = wait_until_steady(|| sender.metrics().of("source").emitted);
+        assert!(emitted < RECORDS / 10, "{emitted} were sent to nobody");
+
+        let (_receiver, mut arrived) = (start(1)?, BTreeSet::new());
+        wait_until(|| {
+            arrived.extend(seen.take());
+            arrived.len() as u64 == RECORDS
+        });
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use squall_drills::{Daemon, Rig, drills, until};
+use squall_drills::{Daemon, Rig, drills, is_alive, until};
 
 /// Runs one of the checks in `outside.py`.
 #[track_caller]
@@ -55,4 +55,21 @@ fn a_node_that_cannot_be_read_is_not_taken_for_a_deletion() {
     outside(&rig, "garble_for_a_while", &[]);
     assert!(rig.log(Daemon::Supervisor(1)).contains("format version 99"));
     drills::assert_undisturbed(&mut rig, &pids);
+}
+
+#[test]
+fn a_zookeeper_that_comes_back_empty_stops_no_worker() {
+    let mut rig = Rig::on_loopback(2, "");
+    let pids = drills::begin(&mut rig);
+    rig.kill(Daemon::ZooKeeper);
+    std::fs::remove_dir_all(rig.local_dir(Daemon::ZooKeeper)).unwrap();
+    rig.start(Daemon::ZooKeeper);
+    let logs = rig.local_dir(Daemon::Supervisor(1)).join("supervisor/logs");
+    until("a worker has seen the empty tree", || {
+        let mut logs =
+            logs.read_dir().unwrap().flat_map(|log| std::fs::read_to_string(log?.path()));
+        logs.any(|log| log.contains("tree is missing"))
+    });
+    rig.arrivals.flow();
+    assert!(pids.into_iter().all(is_alive));
 }
