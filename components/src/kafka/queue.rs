@@ -28,7 +28,7 @@ pub(super) struct Queue {
     _owner: Arc<dyn Send + Sync>,
 }
 
-// SAFETY: librdkafka's clients and queues may be used from any thread.
+// SAFETY: librdkafka's clients, queues and messages may be used from any thread.
 unsafe impl Send for Queue {}
 
 impl Queue {
@@ -164,7 +164,7 @@ impl Fetched {
 
     pub fn timestamp_ms(&self) -> Option<i64> {
         // SAFETY: the message is alive, and the timestamp's type need not be asked for.
-        Some(unsafe { rd_kafka_message_timestamp(self.fields(), ptr::null_mut()) })
+        Some(unsafe { rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) })
             .filter(|time| *time != -1)
     }
 
@@ -180,9 +180,10 @@ impl Fetched {
 
     pub fn headers(&self) -> Vec<(String, Option<Vec<u8>>)> {
         let mut headers = ptr::null_mut();
-        // SAFETY: the message owns its headers, and each index is below their count.
+        // SAFETY: the message owns its headers, and each index is below their count. The first call
+        // writes to the message, which no other thread has.
         unsafe {
-            rd_kafka_message_headers(self.fields(), &mut headers);
+            rd_kafka_message_headers(self.0.as_ptr(), &mut headers);
             let header = |index| {
                 let (mut name, mut value, mut len) = (ptr::null(), ptr::null(), 0);
                 rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut len);

@@ -40,6 +40,8 @@ pub trait Tuple: Emit<Self> + Sized + Send + 'static {
     /// The tuple's view: read in place from a batch, or borrowed from the emitter's own data.
     type Ref<'a>: Emit<Self> + KeyPart + Copy + Debug;
 
+    // Unchecked reads rely on the hidden items here and in `Emit`, so only this workspace and the
+    // derive may implement them.
     #[doc(hidden)]
     type Archived: Portable + for<'a> CheckBytes<LowValidator<'a, BoxedError>> + 'static;
 

@@ -23,7 +23,8 @@ pub struct Threads {
     watched: HashMap<Id, Thread>,
 }
 
-// SAFETY: a timer's handle is the kernel's number for it, which any thread may use.
+// SAFETY: only the timers are not `Send`, and their handles are the kernel's numbers for them,
+// which any thread may use.
 unsafe impl Send for Threads {}
 
 #[derive(Clone, Copy, Default)]
