@@ -18,6 +18,9 @@ mod async_bolt;
 pub mod drpc;
 mod file;
 mod format;
+#[cfg(test)]
+#[path = "../../tests/common/fuzz.rs"]
+mod fuzz;
 mod iter;
 #[cfg(feature = "kafka")]
 mod kafka;

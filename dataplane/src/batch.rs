@@ -188,9 +188,13 @@ fn starts_run(end: &[u8; 4]) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::collection::vec;
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fuzz::{self, Damage, damage};
     use crate::tuple::encode;
 
     fn sealed<T: Tuple>(tuples: &[T]) -> Vec<u8> {
@@ -209,27 +213,38 @@ mod tests {
         Ok(tuples.map(|(tuple, _)| T::owned(unsafe { T::read(tuple) })).collect())
     }
 
+    type Scalars = (Option<char>, Result<bool, String>);
+
+    fn maps() -> impl Strategy<Value = BTreeMap<u16, [i16; 2]>> {
+        prop::collection::btree_map(any::<u16>(), any::<[i16; 2]>(), 0..3)
+    }
+
+    /// Whatever passes the check can be read whole, and is as good as a batch that we wrote.
+    fn survives<T: Tuple + PartialEq + std::fmt::Debug>(tuples: &[T], damage: &Damage) {
+        assert_eq!(read::<T>(&sealed(tuples)).unwrap(), tuples);
+        let bytes = damage.done_to(sealed(tuples));
+        let Ok(found) = read::<T>(&bytes) else { return };
+        assert_eq!(read::<T>(&sealed(&found)).unwrap(), found);
+        let batch = Batch::parse(&bytes).unwrap();
+        let runs = batch.tuples_from(0).map(|(_, starts)| starts as usize).sum::<usize>();
+        assert!(runs == batch.anchors.len() && batch.further().all(|(run, _)| run - 1 < runs));
+    }
+
     proptest! {
+        #![proptest_config(fuzz::config())]
+
         #[test]
-        fn a_batch_reads_back(tuples in prop::collection::vec(any::<(Vec<String>, u64)>(), 1..4)) {
-            prop_assert_eq!(read::<(Vec<String>, u64)>(&sealed(&tuples)).unwrap(), tuples);
+        fn fuzz_batches_of_texts(words in vec("\\PC{0,12}", 1..6), damage in damage()) {
+            survives(&words, &damage);
+            survives(&[(words, 7_u64)], &damage);
         }
 
         #[test]
-        fn damage_is_refused_or_leaves_valid_tuples(
-            words in prop::collection::vec("\\PC{0,12}", 1..6),
-            place: prop::sample::Index,
-            flip in 1..=u8::MAX,
+        fn fuzz_batches_of_archives(
+            tuples in vec((any::<Scalars>(), vec(any::<u8>(), 0..9), maps()), 1..3),
+            damage in damage(),
         ) {
-            let damaged = |mut bytes: Vec<u8>| {
-                *place.get_mut(&mut bytes) ^= flip;
-                bytes
-            };
-            let plain = read::<String>(&damaged(sealed(&words)));
-            let nested = read::<Vec<String>>(&damaged(sealed(&[words])));
-            for word in plain.iter().flatten().chain(nested.iter().flatten().flatten()) {
-                prop_assert!(str::from_utf8(word.as_bytes()).is_ok());
-            }
+            survives(&tuples, &damage);
         }
     }
 

@@ -31,6 +31,9 @@ mod checkpoint;
 mod distribution;
 mod emit;
 mod executor;
+#[cfg(test)]
+#[path = "../../tests/common/fuzz.rs"]
+mod fuzz;
 mod link;
 mod metrics;
 pub mod os;

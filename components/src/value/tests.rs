@@ -8,6 +8,7 @@ use squall_dataplane::testing::BoltTest;
 use squall_dataplane::{Arena, Emit, Input, Key, KeyWriter, Output, Tuple, bolt_fn};
 
 use super::*;
+use crate::fuzz::{self, damage};
 
 fn parsed(json: &str) -> Result<Values> {
     let mut values = Values::new();
@@ -83,15 +84,22 @@ fn a_lone_text_is_its_own_bytes() {
 }
 
 proptest! {
+    #![proptest_config(fuzz::config())]
+
     #[test]
-    fn damage_is_refused_or_leaves_valid_values(at: prop::sample::Index, byte: u8) {
-        let mut bytes = bytes_of("é");
-        bytes.extend(bytes_of(parsed(r#"["é", [70000, {"é": 1.5}], 1e3]"#).unwrap()));
-        *at.get_mut(&mut bytes) = byte;
-        if Values::check(&bytes, [2, bytes.len()].into_iter()).is_ok() {
-            // SAFETY: checked on the line above.
-            let shown = unsafe { format!("{} {}", Values::read(&bytes[..2]), Values::read(&bytes[2..])) };
-            prop_assert!(str::from_utf8(shown.as_bytes()).is_ok());
+    fn fuzz_packed_values(has_only_texts: bool, cut in 0..4_usize, damage in damage()) {
+        let json = r#"["é", [70000, {"é": 1.5, "": [null, true]}], 1e3, 1234567890123456789012345678901234567890]"#;
+        let second = if has_only_texts { bytes_of("déjà") } else { bytes_of(parsed(json).unwrap()) };
+        let bytes = damage.done_to([bytes_of("é"), second].concat());
+        let (first, second) = bytes.split_at(cut.min(bytes.len()));
+        if Values::check(&bytes, [first.len(), bytes.len()].into_iter()).is_ok() {
+            for tuple in [first, second] {
+                // SAFETY: checked above.
+                let view = unsafe { Values::read(tuple) };
+                let (shown, copy) = (view.to_string(), Values::from_iter(view.iter()));
+                prop_assert!(str::from_utf8(shown.as_bytes()).is_ok());
+                prop_assert_eq!((copy.to_string(), KeyWriter.of(copy.view())), (shown, KeyWriter.of(view)));
+            }
         }
     }
 }

@@ -31,6 +31,7 @@ fn csv_as_people_save_it_reads_like_a_clean_file() {
     for text in [
         "order_id,item,price\n1,\"tea, green\",2.5\n2,007,\n",
         "\u{feff}\"order_id\",\"item\",\"price\"\r\n\"1\",\"tea, green\",\"2.5\"\r\n\"2\",\"007\",\"\"",
+        "\"a\nb\",order_id,item,price\n,1,\"tea, green\",2.5\n\u{feff}\"a\nb\",order_id,item,price\n,2,007,\n",
         "order_id,item,price\r1,\"tea, green\",2.5\r2,007,\r",
         "Order ID;ITEM;Price\n1;tea, green;2.5\n2;007;\n",
         "sep=;\norder_id;item;price\n1;tea, green;2.5\n2;007;\n",

@@ -69,8 +69,7 @@ pub(crate) struct Blob {
 
 impl Manifest {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let body = tuple::encode::<Self>(self);
-        [MAGIC, &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat()
+        with_header(&tuple::encode::<Self>(self))
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
@@ -115,6 +114,10 @@ impl Manifest {
     }
 }
 
+fn with_header(body: &[u8]) -> Vec<u8> {
+    [MAGIC, &VERSION.to_le_bytes(), &xxh3_64(body).to_le_bytes(), body].concat()
+}
+
 impl SavedComponent {
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.parts.iter().flat_map(|part| &part.sections).map(|section| &section.blob)
@@ -135,6 +138,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fuzz::{self, damage};
 
     fn sample() -> Manifest {
         let blob = Blob { length: 1, checksum: 2, object: Some("3".into()), inline: vec![4] };
@@ -151,13 +155,21 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(fuzz::config())]
+
         #[test]
-        fn any_damage_is_refused(place: prop::sample::Index, flip in 1..=u8::MAX) {
-            let mut bytes = sample().to_bytes();
-            prop_assert!(Manifest::parse(&bytes).unwrap().components == sample().components);
-            prop_assert!(Manifest::parse(&bytes[..place.index(bytes.len())]).is_err());
-            *place.get_mut(&mut bytes) ^= flip;
-            prop_assert!(Manifest::parse(&bytes).is_err());
+        fn fuzz_checkpoints(damage in damage()) {
+            let whole = sample().to_bytes();
+            let damaged = damage.done_to(whole.clone());
+            prop_assert_eq!(Manifest::parse(&damaged).is_ok(), damaged == whole);
+        }
+
+        #[test]
+        fn fuzz_checkpoints_behind_the_checksum(damage in damage()) {
+            let body = damage.done_to(tuple::encode::<Manifest>(sample()));
+            if let Ok(found) = Manifest::parse(&with_header(&body)) {
+                prop_assert!(Manifest::parse(&found.to_bytes()).unwrap().components == found.components);
+            }
         }
     }
 }

@@ -47,3 +47,25 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{self, damage};
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn fuzz_frame_manifests(packets in 0..4_usize, credits in 0..4_usize, damage in damage()) {
+            let packets = vec![(Envelope::new(Kind::Barrier, 1, 2), 3); packets];
+            let bytes = tuple::encode::<Manifest>(Manifest { packets, credits: vec![(4, 5); credits] });
+            if let Ok(found) = tuple::decode::<Manifest>(&damage.done_to(bytes)).map(Manifest::owned) {
+                let again = Manifest::owned(tuple::decode::<Manifest>(&tuple::encode::<Manifest>(&found)).unwrap());
+                prop_assert_eq!((again.packets, again.credits), (found.packets, found.credits));
+            }
+        }
+    }
+}

@@ -44,3 +44,45 @@ fn next<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let (key, value) = (length()?, length()?);
     Some((bytes.split_off(..key)?, bytes.split_off(..value)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{self, damage};
+    use crate::tuple::decode;
+
+    type Entries = Vec<(String, Vec<String>)>;
+
+    fn written(entries: &Entries) -> Vec<u8> {
+        let mut writer = Writer::default();
+        entries.iter().for_each(|(key, value)| writer.add(key.as_bytes(), value).unwrap());
+        writer.bytes
+    }
+
+    fn parsed(bytes: &[u8]) -> Result<Entries> {
+        let mut entries = Entries::new();
+        read(bytes, |key, value| {
+            let value = Tuple::owned(decode::<Vec<String>>(value)?);
+            decode::<String>(key).map(|key| entries.push((key.into(), value)))
+        })?;
+        Ok(entries)
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn fuzz_saved_states(
+            entries in vec(("[aé]{0,4}", vec("[aé]{0,9}", 0..3)), 0..4),
+            damage in damage(),
+        ) {
+            prop_assert_eq!(&parsed(&written(&entries)).unwrap(), &entries);
+            if let Ok(found) = parsed(&damage.done_to(written(&entries))) {
+                prop_assert_eq!(parsed(&written(&found)).unwrap(), found);
+            }
+        }
+    }
+}

@@ -4,6 +4,9 @@ use csv::StringRecord;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use memchr::memchr;
 
+/// Files that were joined have one at the start of a record, where the parser passes over it.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// Returns whether `text` ends between quotes, and tells `opens` where each quoted cell starts. A
 /// quote opens only at the start of a cell, which may have a space before it.
 #[inline]
@@ -20,10 +23,9 @@ pub fn follow_quotes(
         if is_open {
             is_open = text.get(next) == Some(&b'"');
             next += usize::from(is_open);
-        } else if [&text[..quote], before]
-            .iter()
-            .any(|it| it.last().is_none_or(|last| separators.contains(last)))
-        {
+        } else if [&text[..quote], before].iter().any(|it| {
+            *it == BYTE_ORDER_MARK || it.last().is_none_or(|last| separators.contains(last))
+        }) {
             is_open = true;
             opens(quote);
         }
@@ -87,5 +89,40 @@ impl Splitter {
 impl Clone for Splitter {
     fn clone(&self) -> Self {
         Self::new(self.separator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{self, damage};
+
+    fn cells(record: &str) -> Vec<String> {
+        let mut row = StringRecord::new();
+        Splitter::new(b',').split(record, &mut row);
+        row.iter().map(String::from).collect()
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn fuzz_csv_records(
+            sent in vec("[a,\"\r\n é\u{feff}]{0,5}", 1..6),
+            separator in ", ?",
+            damage in damage(),
+        ) {
+            let quoted = sent.iter().map(|cell| format!("\"{}\"", cell.replace('"', "\"\"")));
+            let record = Vec::from_iter(quoted).join(&separator);
+            prop_assert_eq!(cells(&record), sent);
+
+            // The search for a record's end and the parser agree on what is between quotes.
+            let damaged = String::from_utf8_lossy(&damage.done_to(record.into())).replace(['\r', '\n'], "");
+            let is_open = follow_quotes(damaged.as_bytes(), false, b",", drop);
+            prop_assert_eq!(cells(&format!("{damaged},end")).pop().unwrap() != "end", is_open, "{:?}", damaged);
+        }
     }
 }

@@ -89,3 +89,6 @@ impl Serializer {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
