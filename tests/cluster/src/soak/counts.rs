@@ -22,8 +22,8 @@ const A_FEW: u64 = 20;
 #[derive(Default)]
 struct Progress {
     fed: AtomicU64,
-    /// One more than the highest event whose count has appeared.
-    reach: AtomicU64,
+    /// Every event below this one is counted.
+    complete: AtomicU64,
 }
 
 pub struct Counts {
@@ -51,7 +51,7 @@ impl Counts {
         let feeder = std::thread::spawn(move || {
             let pause = Duration::from_secs(1) / FEEDS_A_SECOND;
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                if shared.fed.load(SeqCst) < shared.reach.load(SeqCst) + MOST_AHEAD {
+                if shared.fed.load(SeqCst) < shared.complete.load(SeqCst) + MOST_AHEAD {
                     shared.fed.fetch_add(RATE / u64::from(FEEDS_A_SECOND), SeqCst);
                     set_limit(&input, shared.fed.load(SeqCst), false);
                 }
@@ -71,10 +71,10 @@ impl Counts {
         }
     }
 
-    /// Waits until every event so far is counted, and a few new ones too.
+    /// Waits until the oldest few events that lack their counts have them.
     pub fn flow(&mut self) {
         self.read();
-        self.await_counts(self.progress.reach.load(SeqCst) + A_FEW);
+        self.await_counts(self.progress.complete.load(SeqCst) + A_FEW);
     }
 
     /// Ends the input, checks the whole output against a batch computation, and returns the number
@@ -134,14 +134,13 @@ impl Counts {
         }
         for line in text.lines() {
             let is_new = match line.starts_with("count") {
-                true => {
-                    let number = self.awaited.remove(line);
-                    number.map(|it| self.progress.reach.fetch_max(it + 1, SeqCst)).is_some()
-                }
+                true => self.awaited.remove(line).is_some(),
                 false => self.results.insert(line.into()),
             };
             assert!(is_new, "{line:?} is wrong, or is there twice");
         }
+        let oldest = self.awaited.values().min().unwrap_or(&self.events);
+        self.progress.complete.store(*oldest, SeqCst);
     }
 }
 

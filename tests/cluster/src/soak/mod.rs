@@ -1,6 +1,6 @@
 //! Random faults on the manual's three hosts, while `numbers` and `tally` run.
 //!
-//! A round causes up to three faults, lets them last a while, and ends them. The cluster must then
+//! A round causes up to four faults, lets them last a while, and ends them. The cluster must then
 //! come to rest by itself, with every number there and every count exact. The seed decides the
 //! faults, their order and their length, but not what the processes are doing at that moment.
 

@@ -106,7 +106,7 @@ impl Schedule {
     }
 
     pub fn next(&mut self, is_gentle: bool) -> Round {
-        let faults = (0..self.random.usize(1..=3)).map(|_| self.fault(is_gentle)).collect();
+        let faults = (0..self.random.usize(1..=4)).map(|_| self.fault(is_gentle)).collect();
         // Within every timeout, around the timeouts, or past them all.
         let lengths = [0..200, 200..2000, 200..2000, 4000..10_000, 10_000..15_000];
         let length = self.random.choice(&lengths[..if is_gentle { 2 } else { 5 }]).unwrap();

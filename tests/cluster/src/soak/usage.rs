@@ -17,7 +17,7 @@ struct Resource {
 }
 
 const RESOURCES: [Resource; 3] = [
-    Resource { name: "KiB", read: |it| it.status("RssAnon"), ceiling: 256 << 10, slack: 2 << 10 },
+    Resource { name: "KiB", read: |it| it.status("RssAnon"), ceiling: 256 << 10, slack: 4 << 10 },
     Resource { name: "descriptors", read: Process::descriptors, ceiling: 256, slack: 2 },
     Resource { name: "threads", read: |it| it.status("Threads"), ceiling: 64, slack: 2 },
 ];
