@@ -9,7 +9,7 @@ const CAUSES = {
   errors: ["Errors", "a component returned an error, or failed the tuple"],
   timeouts: ["Timeouts", "a tree outlasted the message timeout"],
   downstream: ["Failed downstream", "a spout's try failed before its timeout"],
-  panics: ["Panics", "a task panicked or its script ended, and it was restarted"],
+  restarts: ["Restarts", "a task panicked or its script ended"],
   brokenLinks: ["Broken links", "a connection between workers was lost"],
   deadLetters: ["Dead letters", "a record was given up"],
   rollbacks: ["Rollbacks", "state went back to a checkpoint"],

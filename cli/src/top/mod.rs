@@ -128,7 +128,7 @@ fn causes(failures: &Failures) -> String {
     let causes = [
         ("errors", failures.errors),
         ("timeouts", failures.timeouts),
-        ("panics", failures.panics),
+        ("restarts", failures.restarts),
         ("broken links", failures.broken_links),
         ("dead letters", failures.dead_letters),
         ("rollbacks", failures.rollbacks),

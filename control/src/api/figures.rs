@@ -55,7 +55,7 @@ pub struct Failures {
     pub errors: u64,
     pub timeouts: u64,
     pub downstream: u64,
-    pub panics: u64,
+    pub restarts: u64,
     pub broken_links: u64,
     pub dead_letters: u64,
     pub rollbacks: u64,

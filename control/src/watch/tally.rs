@@ -34,7 +34,7 @@ macro_rules! tally {
 }
 
 tally! {
-    counts: emitted transferred executed acked failed timed_out dead_letters errors panics
+    counts: emitted transferred executed acked failed timed_out dead_letters errors restarts
         broken_links rollbacks late timed;
     seconds: span busy blocked behind latency
 }
@@ -52,7 +52,7 @@ impl Tally {
             timed_out: counters.timed_out,
             dead_letters: counters.dead_letters,
             errors: counters.errors,
-            panics: counters.restarts,
+            restarts: counters.restarts,
             broken_links: counters.broken_links,
             rollbacks: counters.rollbacks,
             late: counters.late,

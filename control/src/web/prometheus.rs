@@ -122,7 +122,7 @@ impl Page {
         let (total, last) = (task.within(Window::AllTime), &task.last);
         self.add("emitted_total", "Tuples emitted, replays included.", labels, total.emitted);
         self.add("errors_total", "Errors of the task's own.", labels, total.errors);
-        self.add("panics_total", "Times it was made anew.", labels, total.panics);
+        self.add("restarts_total", "Times it was made anew.", labels, total.restarts);
         self.add(
             "broken_links_total",
             "Times it heard that a link broke.",

@@ -67,7 +67,7 @@ pub fn failures<'a>(
         errors: tally.errors,
         timeouts: tally.timed_out,
         downstream: tally.failed.saturating_sub(tally.timed_out),
-        panics: tally.panics,
+        restarts: tally.restarts,
         broken_links: most(|it| it.broken_links),
         dead_letters: tally.dead_letters,
         rollbacks: most(|it| it.rollbacks),
