@@ -11,7 +11,7 @@ mod yaml;
 
 pub use sink::FileSink;
 pub use spout::FileSpout;
-pub(crate) use yaml::{place, register};
+pub(crate) use yaml::register;
 
 use std::path::{Path, PathBuf};
 

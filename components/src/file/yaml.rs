@@ -1,29 +1,30 @@
 //! `use: file`, `stdin` and `stdout`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use squall_dataplane::{Context, Result, ensure, keys};
+use squall_dataplane::{Context, Result, ensure};
 
 use super::pattern::Pattern;
 use super::spout::is_pipe;
 use super::{FileSink, FileSpout, STANDARD_STREAM};
-use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut, Totals};
-use crate::{Added, Fields, Registry, SavedPosition, Setup};
+use crate::format::{CsvOptions, FormatName, RowOptions, RowsOut};
+use crate::registry::placement::Placement;
+use crate::{Added, Registry, SavedPosition, Setup};
 
 pub fn register(registry: &mut Registry) {
-    registry.spout("file", |with: In, setup| {
-        let path = setup.path(with.path.as_ref().context("it needs a `path`")?);
+    registry.spout("file", |with: (_, _, In), setup| {
+        let path = setup.path(with.2.path.as_ref().context("it needs a `path`")?);
         add_spout(path, with, setup)
     });
-    registry.spout("stdin", |with: In, setup| add_spout(standard(&with.path)?, with, setup));
-    registry.bolt("file", |with: Out, setup| {
-        let path = setup.path(with.path.as_ref().context("it needs a `path`")?);
+    registry
+        .spout("stdin", |with: (_, _, In), setup| add_spout(standard(&with.2.path)?, with, setup));
+    registry.bolt("file", |with: (_, Out), setup| {
+        let path = setup.path(with.1.path.as_ref().context("it needs a `path`")?);
         add_sink(path, with, setup)
     });
-    registry.bolt("stdout", |with: Out, setup| add_sink(standard(&with.path)?, with, setup));
+    registry.bolt("stdout", |with: (_, Out), setup| add_sink(standard(&with.1.path)?, with, setup));
 }
 
 fn standard(path: &Option<PathBuf>) -> Result<PathBuf> {
@@ -34,34 +35,26 @@ fn standard(path: &Option<PathBuf>) -> Result<PathBuf> {
 #[derive(Deserialize)]
 struct In {
     path: Option<PathBuf>,
-    format: Option<FormatName>,
-    fields: Option<Fields>,
-    #[serde(default)]
-    types: BTreeMap<String, ColumnType>,
-    separator: Option<char>,
-    header: Option<bool>,
-    totals: Option<Totals>,
     #[serde(default)]
     follow: bool,
     resume: Option<bool>,
     positions: Option<PathBuf>,
-    host: Option<String>,
-    #[serde(default)]
-    shared: bool,
 }
 
-fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
-    let In { format, fields, types, separator, header, totals, follow, resume, .. } = with;
-    let format = format.or(fields.as_ref().and(FormatName::of(&path)));
-    let csv = CsvOptions { separator, header, types, totals, ..CsvOptions::default() };
-    let (format, fields) = RowsIn::new(format.unwrap_or(FormatName::Lines), fields, "line", csv)?;
+fn add_spout(
+    path: PathBuf,
+    (placement, rows, with): (Placement, RowOptions, In),
+    mut setup: Setup,
+) -> Result<Added> {
+    let In { follow, resume, .. } = with;
+    let (format, fields) = rows.reader(FormatName::of(&path))?;
     if setup.runs_here() && !is_pipe(&path) {
         let pattern = Pattern::new(&path)?;
         if !follow {
             pattern.some_files()?;
         }
     }
-    if is_on_common_host(&setup, &with.host) && !is_pipe(&path) {
+    if is_on_common_host(&setup, &placement) && !is_pipe(&path) {
         setup.files.insert(path.components().collect());
     }
     let positions = setup.path(with.positions.unwrap_or(SavedPosition::FOLDER.into()));
@@ -70,7 +63,7 @@ fn add_spout(path: PathBuf, with: In, mut setup: Setup) -> Result<Added> {
         // No later run could resume this one, and others may run beside it.
         setup.topology.set(squall_dataplane::keys::STATE_START, "scratch");
     }
-    place(&mut setup, with.host, with.shared);
+    placement.apply(&mut setup);
     Ok(setup.spout(move || {
         let spout = FileSpout::new(&path).format(format.clone()).positions_in(&positions);
         let spout = spout.resume(resume.unwrap_or(follow));
@@ -89,12 +82,13 @@ struct Out {
     roll_secs: Option<f64>,
     #[serde(default)]
     at_least_once: bool,
-    host: Option<String>,
-    #[serde(default)]
-    shared: bool,
 }
 
-fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
+fn add_sink(
+    path: PathBuf,
+    (mut placement, with): (Placement, Out),
+    mut setup: Setup,
+) -> Result<Added> {
     let Out { format, separator, header, guard_formulas, roll_bytes, at_least_once, .. } = with;
     let format = format.or(FormatName::of(&path)).unwrap_or(FormatName::Lines);
     let csv = CsvOptions { separator, header, guard_formulas, ..CsvOptions::default() };
@@ -103,14 +97,15 @@ fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
     let is_input = |input: &&PathBuf| Pattern::new(input).is_ok_and(|it| it.matches(&own));
     if let Some(input) = setup.files.iter().find(is_input) {
         ensure!(
-            !is_on_common_host(&setup, &with.host),
+            !is_on_common_host(&setup, &placement),
             "what it writes would be read again as {}; choose another path",
             input.display()
         );
     }
     let period = with.roll_secs.map(Duration::try_from_secs_f64).transpose();
     let period = period.context("`roll_secs` is a number of seconds")?;
-    place(&mut setup, with.host, with.shared || path == Path::new(STANDARD_STREAM));
+    placement.shared |= path == Path::new(STANDARD_STREAM);
+    placement.apply(&mut setup);
     Ok(setup.bolt(move || {
         let sink = FileSink::new(&path, format.clone());
         let sink = if at_least_once { sink.at_least_once() } else { sink };
@@ -120,12 +115,6 @@ fn add_sink(path: PathBuf, with: Out, mut setup: Setup) -> Result<Added> {
 }
 
 /// In a cluster, the components that name no host share one.
-fn is_on_common_host(setup: &Setup, host: &Option<String>) -> bool {
-    setup.runs_here() || host.is_none()
-}
-
-/// The options `host` and `shared`.
-pub fn place(setup: &mut Setup, host: Option<String>, is_shared: bool) {
-    setup.set(keys::STAYS_ON_HOST, !is_shared);
-    host.into_iter().for_each(|host| setup.set(keys::HOST, host));
+fn is_on_common_host(setup: &Setup, placement: &Placement) -> bool {
+    setup.runs_here() || placement.host.is_none()
 }

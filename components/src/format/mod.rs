@@ -15,7 +15,7 @@ pub use json::Json;
 pub(crate) use json::JsonFields;
 pub(crate) use lines::{Lines, Place};
 pub(crate) use records::{Progress, Records};
-pub(crate) use rows::{CsvOptions, FormatName, RowsIn, RowsOut};
+pub(crate) use rows::{CsvOptions, FormatName, RowOptions, RowsIn, RowsOut};
 pub use text::{Bytes, Text};
 
 /// A format that a source reads. Each file or connection gets a clone of its own.

@@ -34,6 +34,28 @@ impl FormatName {
     }
 }
 
+/// The options of a source whose records are lines or rows.
+#[derive(Deserialize)]
+pub struct RowOptions {
+    format: Option<FormatName>,
+    fields: Option<Fields>,
+    #[serde(default)]
+    types: BTreeMap<String, ColumnType>,
+    separator: Option<char>,
+    header: Option<bool>,
+    totals: Option<Totals>,
+}
+
+impl RowOptions {
+    /// With the fields that it emits. `likely` is the format if they are named and it is not.
+    pub fn reader(self, likely: Option<FormatName>) -> Result<(RowsIn, Fields)> {
+        let Self { format, fields, types, separator, header, totals } = self;
+        let format = format.or(fields.as_ref().and(likely)).unwrap_or(FormatName::Lines);
+        let csv = CsvOptions { separator, header, types, totals, guard_formulas: None };
+        RowsIn::new(format, fields, "line", csv)
+    }
+}
+
 /// The options that only CSV has.
 #[derive(Default, PartialEq)]
 pub struct CsvOptions {

@@ -7,6 +7,7 @@ mod dead_letters;
 pub(crate) mod document;
 mod link;
 mod options;
+pub(crate) mod placement;
 mod setup;
 mod stock;
 

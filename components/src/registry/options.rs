@@ -1,5 +1,6 @@
 //! Reads any `Deserialize` type from a document. Errors get their line, and unknown keys a suggestion.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
@@ -139,6 +140,17 @@ impl<'de> Deserializer<'de> for &'de Node {
         self.deserialize_map(visitor)
     }
 
+    /// A tuple of structs shares a map's keys. Unlike `flatten`, that keeps lines and suggestions.
+    /// Keys that are required belong in the last, or a misspelt one is only said to be missing.
+    fn deserialize_tuple<V: Visitor<'de>>(self, count: usize, visitor: V) -> Result<V::Value> {
+        if let Content::List(_) = self.content {
+            return self.deserialize_any(visitor);
+        }
+        let keys = &RefCell::default();
+        let shares = (1..=count).map(|nth| Share { map: self, keys, is_last: nth == count });
+        self.placed(SeqDeserializer::new(shares).deserialize_any(visitor))
+    }
+
     /// A variant's name may be in any letter case.
     fn deserialize_enum<V: Visitor<'de>>(
         self,
@@ -163,7 +175,48 @@ impl<'de> Deserializer<'de> for &'de Node {
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
     }
 
-    serde::forward_to_deserialize_any!(bytes byte_buf unit_struct tuple tuple_struct ignored_any);
+    serde::forward_to_deserialize_any!(bytes byte_buf unit_struct tuple_struct ignored_any);
+}
+
+/// One of the structs that share a map's keys.
+struct Share<'de, 'a> {
+    map: &'de Node,
+    keys: &'a RefCell<Vec<&'static str>>,
+    is_last: bool,
+}
+
+impl<'de> Deserializer<'de> for Share<'de, '_> {
+    type Error = Mistake;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.map.deserialize_any(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.keys.borrow_mut().splice(..0, keys.iter().copied());
+        if self.is_last {
+            self.map.only_keys(&self.keys.borrow())?;
+        }
+        self.map.deserialize_map(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Mistake> for Share<'de, '_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
 }
 
 impl<'de> IntoDeserializer<'de, Mistake> for &'de Node {

@@ -1,14 +1,12 @@
 //! `use: tcp` and `zeromq`.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use squall_dataplane::{Result, bail, ensure};
 
 use super::listening::resolve;
 use super::{Endpoint, TcpSpout, ZeroMqSink, ZeroMqSpout};
-use crate::file::place;
-use crate::format::{ColumnType, CsvOptions, FormatName, RowsIn, RowsOut, Totals};
+use crate::format::{CsvOptions, FormatName, RowOptions, RowsIn, RowsOut};
+use crate::registry::placement::Placement;
 use crate::{Added, Fields, Registry, Setup};
 
 pub fn register(registry: &mut Registry) {
@@ -22,28 +20,18 @@ struct Tcp {
     listen: String,
     #[serde(default)]
     trusted_network: bool,
-    format: Option<FormatName>,
-    fields: Option<Fields>,
-    #[serde(default)]
-    types: BTreeMap<String, ColumnType>,
-    separator: Option<char>,
-    header: Option<bool>,
-    totals: Option<Totals>,
-    host: Option<String>,
-    #[serde(default)]
-    shared: bool,
 }
 
-fn add_tcp(with: Tcp, mut setup: Setup) -> Result<Added> {
-    let Tcp { listen, trusted_network, format, fields, types, separator, header, totals, .. } =
-        with;
-    let csv = CsvOptions { separator, header, types, totals, ..CsvOptions::default() };
-    let (format, fields) = RowsIn::new(format.unwrap_or(FormatName::Lines), fields, "line", csv)?;
+fn add_tcp(
+    (placement, rows, with): (Placement, RowOptions, Tcp),
+    mut setup: Setup,
+) -> Result<Added> {
+    let (Tcp { listen, trusted_network }, (format, fields)) = (with, rows.reader(None)?);
     if setup.runs_here() {
         resolve(&listen, trusted_network)?;
     }
     setup.emits(fields);
-    place(&mut setup, with.host, with.shared);
+    placement.apply(&mut setup);
     Ok(setup.spout(move || {
         TcpSpout::new(&listen).trusted_network(trusted_network).format(format.clone())
     }))
@@ -51,26 +39,22 @@ fn add_tcp(with: Tcp, mut setup: Setup) -> Result<Added> {
 
 #[derive(Deserialize)]
 struct ZeroMqIn {
-    bind: Option<String>,
-    connect: Option<String>,
-    #[serde(default)]
-    trusted_network: bool,
     subscribe: Option<Vec<String>>,
     format: Option<FormatName>,
     fields: Option<Fields>,
-    host: Option<String>,
-    #[serde(default)]
-    shared: bool,
 }
 
-fn add_zeromq_spout(with: ZeroMqIn, mut setup: Setup) -> Result<Added> {
-    let endpoint = endpoint(with.bind, with.connect, &setup)?.trusted_network(with.trusted_network);
+fn add_zeromq_spout(
+    (placement, address, with): (Placement, Address, ZeroMqIn),
+    mut setup: Setup,
+) -> Result<Added> {
+    let endpoint = address.endpoint(&setup)?;
     let format = message_format(with.format.unwrap_or(FormatName::Lines))?;
     let (format, fields) = RowsIn::new(format, with.fields, "message", CsvOptions::default())?;
     let topics =
         with.subscribe.map(|topics| if topics.is_empty() { vec![String::new()] } else { topics });
     setup.emits(fields);
-    place(&mut setup, with.host, with.shared);
+    placement.apply(&mut setup);
     Ok(setup.spout(move || {
         let spout = match &topics {
             Some(topics) => ZeroMqSpout::subscribe(endpoint.clone(), topics),
@@ -82,41 +66,47 @@ fn add_zeromq_spout(with: ZeroMqIn, mut setup: Setup) -> Result<Added> {
 
 #[derive(Deserialize)]
 struct ZeroMqOut {
-    bind: Option<String>,
-    connect: Option<String>,
-    #[serde(default)]
-    trusted_network: bool,
     publish: Option<String>,
     format: Option<FormatName>,
-    host: Option<String>,
-    #[serde(default)]
-    shared: bool,
 }
 
-fn add_zeromq_sink(with: ZeroMqOut, mut setup: Setup) -> Result<Added> {
-    let endpoint = endpoint(with.bind, with.connect, &setup)?.trusted_network(with.trusted_network);
+fn add_zeromq_sink(
+    (placement, address, with): (Placement, Address, ZeroMqOut),
+    mut setup: Setup,
+) -> Result<Added> {
+    let endpoint = address.endpoint(&setup)?;
     let fields = setup.input_fields()?;
     let usual = if fields.len() == 1 { FormatName::Lines } else { FormatName::Json };
     let format = message_format(with.format.unwrap_or(usual))?;
     let format = RowsOut::new(format, fields, CsvOptions::default())?;
-    place(&mut setup, with.host, with.shared);
+    placement.apply(&mut setup);
     Ok(setup.bolt(move || match &with.publish {
         Some(topic) => ZeroMqSink::publish(endpoint.clone(), topic, format.clone()),
         None => ZeroMqSink::push(endpoint.clone(), format.clone()),
     }))
 }
 
-fn endpoint(bind: Option<String>, connect: Option<String>, setup: &Setup) -> Result<Endpoint> {
-    let beside_the_file = |address: String| match address.strip_prefix("ipc://") {
-        Some(path) if !path.is_empty() => format!("ipc://{}", setup.path(path).display()),
-        _ => address,
-    };
-    let endpoint = match (bind, connect) {
-        (Some(address), None) => Endpoint::bind(beside_the_file(address)),
-        (None, Some(address)) => Endpoint::connect(beside_the_file(address)),
-        _ => bail!("it needs either `bind` or `connect`"),
-    };
-    endpoint.check().map(|()| endpoint)
+#[derive(Deserialize)]
+struct Address {
+    bind: Option<String>,
+    connect: Option<String>,
+    #[serde(default)]
+    trusted_network: bool,
+}
+
+impl Address {
+    fn endpoint(self, setup: &Setup) -> Result<Endpoint> {
+        let beside_the_file = |address: String| match address.strip_prefix("ipc://") {
+            Some(path) if !path.is_empty() => format!("ipc://{}", setup.path(path).display()),
+            _ => address,
+        };
+        let endpoint = match (self.bind, self.connect) {
+            (Some(address), None) => Endpoint::bind(beside_the_file(address)),
+            (None, Some(address)) => Endpoint::connect(beside_the_file(address)),
+            _ => bail!("it needs either `bind` or `connect`"),
+        };
+        endpoint.check().map(|()| endpoint.trusted_network(self.trusted_network))
+    }
 }
 
 fn message_format(format: FormatName) -> Result<FormatName> {

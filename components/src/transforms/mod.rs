@@ -23,7 +23,6 @@ pub use parse_json::ParseJson;
 pub use select::Select;
 pub use split::Split;
 pub use top::Top;
-pub use words::for_each_word;
 
 use crate::{Fields, Registry, Setup, Values};
 

@@ -29,7 +29,7 @@ impl Bolt for Split {
     fn execute(&mut self, tuple: Input<Values>, out: &mut Output<Values>) -> Result {
         let text = tuple.text(self.field).map_or_else(|| tuple.field(self.field)?.text(), Ok)?;
         match &self.separator {
-            None => super::for_each_word(text, |word| out.emit(word)),
+            None => super::words::for_each_word(text, |word| out.emit(word)),
             Some(at) => text.split(at).filter(|it| !it.is_empty()).for_each(|it| out.emit(it)),
         }
         Ok(())

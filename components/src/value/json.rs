@@ -28,7 +28,7 @@ impl Values {
     }
 
     /// Appends the value that a parser has peeked at.
-    pub fn push_next_json(&mut self, parser: &mut Jiter, next: Peek) -> Result {
+    pub(crate) fn push_next_json(&mut self, parser: &mut Jiter, next: Peek) -> Result {
         self.push_at_depth(parser, next, 0)
     }
 
