@@ -23,6 +23,8 @@ use crate::format::Encode;
 /// Input pauses while so much waits for the writer.
 const MOST_BYTES: usize = 4 << 20;
 const MOST_RECORDS: usize = 50_000;
+/// The spouts wait for a checkpoint once a sink that commits has so much for it.
+pub(crate) const MOST_UNCOMMITTED_BYTES: usize = 64 << 20;
 
 /// Records, each followed by a line end.
 #[derive(Default, Tuple)]
@@ -226,6 +228,10 @@ impl<E: Encode, D: Destination> Bolt for Sink<E, D> {
     fn execute(&mut self, tuple: Input<E::In>, out: &mut Output<()>) -> Result {
         self.append(tuple)?;
         if self.receipt.is_some() {
+            let Batch { bytes, ends, .. } = &self.filling;
+            if bytes.len() + size_of_val(&ends[..]) >= MOST_UNCOMMITTED_BYTES {
+                out.hurry_checkpoint();
+            }
             return Ok(());
         }
         self.held.push(tuple.hold(out));

@@ -134,6 +134,8 @@ counters! {
     suspended: bool, |=;
     /// Whether a spout saves no position in them.
     cannot_rewind: bool, |=;
+    /// Whether a bolt went on from one without what it may have had in memory.
+    has_forgotten: bool, |=;
 }
 
 impl Metrics {
@@ -187,6 +189,13 @@ impl Metrics {
     /// Why totals in a bolt's memory may be wrong, if they may. Emits are never taken back, so a
     /// tuple that failed may have been counted twice or not at all.
     pub fn doubt(&self) -> Option<String> {
+        if let Some(task) = self.tasks.iter().find(|task| task.counters.has_forgotten) {
+            return Some(format!(
+                "`{}` went on from a checkpoint that has nothing of it; have it save its state, or \
+                 declare `stateful: false` if it keeps none",
+                task.component
+            ));
+        }
         match self.total() {
             _ if self.sum(|task| task.counters.cannot_rewind).restarts > 0 => {
                 Some("a source that cannot rewind was restarted".into())

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::mem;
 use std::path::{Path, PathBuf};
 
-use squall_dataplane::{Context, Next, Result, Spout, SpoutOutput, State, Task};
+use squall_dataplane::{Context, Next, Result, Spout, SpoutOutput, State, Supply, Task};
 
 use super::parts::{Dealer, Input, Part, Parts};
 use super::pattern::Pattern;
@@ -19,6 +20,8 @@ pub struct Once<F> {
     base: PathBuf,
     parts: Parts,
     current: usize,
+    /// Whether the engine knows of the current part's file.
+    is_reported: bool,
     /// The current part's file, in messages.
     name: String,
     records: Records<Box<dyn Read + Send>, F>,
@@ -59,6 +62,7 @@ impl<F: Decode> Once<F> {
             base: PathBuf::new(),
             parts: Parts::default(),
             current: 0,
+            is_reported: false,
             name: String::new(),
             records: Records::new(input, format.clone(), task.max_tuple_bytes()),
             format,
@@ -118,17 +122,34 @@ impl<F: Decode> Once<F> {
     where
         S: Spout<Out = F::Out, Id = RecordId>,
     {
-        let Some(part) = self.parts.list.get(self.current) else { return Ok(Next::End) };
+        let Some(&part) = self.parts.list.get(self.current) else { return Ok(Next::End) };
+        if !mem::replace(&mut self.is_reported, true) {
+            self.report(part.file, out);
+        }
+        out.read_from(part.file as u32);
         let id = |start| RecordId { source: self.current, start };
         match self.records.next_before(part.end, &self.name, out, id)? {
             Progress::Record(_) | Progress::Skipped => {}
             Progress::Waiting => return Ok(Next::Idle),
             Progress::Ended => {
                 self.current += 1;
+                if let Some(next) =
+                    self.parts.list.get(self.current).filter(|it| it.file != part.file)
+                {
+                    self.report(next.file, out);
+                    out.report_partition(part.file as u32, Supply::Ended);
+                }
                 self.open_part()?;
             }
         }
         Ok(Next::More)
+    }
+
+    /// The last file holds time back for all that are unread, any of which may begin earlier.
+    fn report<S: Spout>(&self, file: usize, out: &mut SpoutOutput<S>) {
+        for file in self.parts.list.last().map(|last| last.file).into_iter().chain([file]) {
+            out.report_partition(file as u32, Supply::Behind);
+        }
     }
 
     pub fn origin(&self, id: &RecordId) -> Option<String> {

@@ -1,5 +1,10 @@
 //! The partitions that a task holds, and how far each is acked.
 
+use std::collections::HashMap;
+use std::mem;
+
+use squall_dataplane::{Spout, SpoutOutput, Supply};
+
 use crate::AckedPrefix;
 
 /// How a [`KafkaSpout`](super::KafkaSpout) knows a record again.
@@ -8,6 +13,8 @@ pub struct KafkaId {
     topic: u32,
     pub(super) partition: i32,
     pub(super) offset: i64,
+    /// The partition's number among those of all topics.
+    pub(super) number: u32,
     /// A record that is read a second time is not acked by its first reading.
     reading: u32,
 }
@@ -19,6 +26,8 @@ pub(super) struct Claim {
     prefix: Option<AckedPrefix<i64>>,
     reading: u32,
     next_offset: i64,
+    number: u32,
+    has_caught_up: bool,
     pub committed: Option<i64>,
     /// What the last committed checkpoint has.
     pub checkpointed: Option<i64>,
@@ -42,6 +51,9 @@ pub(super) struct Claims {
     /// Every topic seen so far, with its claims by partition.
     topics: Vec<(String, Vec<Option<Claim>>)>,
     readings: u32,
+    numbers: HashMap<(usize, usize), u32>,
+    /// What the engine has yet to hear of partitions, by their numbers.
+    news: Vec<(u32, Supply)>,
 }
 
 impl Claims {
@@ -52,7 +64,10 @@ impl Claims {
         });
         let (claims, partition) = (&mut self.topics[index].1, partition as usize);
         claims.resize_with(claims.len().max(partition + 1), || None);
-        claims[partition] = Some(Claim::default());
+        let unused = self.numbers.len() as u32;
+        let number = *self.numbers.entry((index, partition)).or_insert(unused);
+        claims[partition] = Some(Claim { number, ..Claim::default() });
+        self.news.push((number, Supply::Behind));
     }
 
     pub fn get(&mut self, topic: &str, partition: i32) -> Option<&mut Claim> {
@@ -62,8 +77,27 @@ impl Claims {
 
     pub fn remove_leaving(&mut self) {
         for claim in self.topics.iter_mut().flat_map(|(_, claims)| claims) {
-            claim.take_if(|claim| claim.is_leaving);
+            let left = claim.take_if(|claim| claim.is_leaving);
+            self.news.extend(left.map(|claim| (claim.number, Supply::CaughtUp)));
         }
+    }
+
+    /// Kafka tells of a partition's end only when a fetch finds nothing, which a busy one never does.
+    pub fn compare_with_ends(&mut self, end_of: impl Fn(&str, i32) -> Option<i64>) {
+        for (topic, claims) in &mut self.topics {
+            for (partition, claim) in (0..).zip(claims) {
+                if let Some(claim) = claim.as_mut().filter(|it| !it.has_caught_up)
+                    && end_of(topic, partition).is_some_and(|end| end <= claim.next_offset)
+                {
+                    claim.has_caught_up = true;
+                    self.news.push((claim.number, Supply::CaughtUp));
+                }
+            }
+        }
+    }
+
+    pub fn report<S: Spout>(&mut self, out: &mut SpoutOutput<S>) {
+        self.news.drain(..).for_each(|(number, supply)| out.report_partition(number, supply));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, i32, &Claim)> {
@@ -99,7 +133,11 @@ impl Claims {
             true => prefix.emitted(offset, claim.next_offset),
             false => prefix.skip_to(offset),
         }
-        Some(KafkaId { topic: topic as u32, partition, offset, reading: claim.reading })
+        let Claim { number, reading, .. } = *claim;
+        if mem::replace(&mut claim.has_caught_up, !is_record) == is_record {
+            self.news.push((number, if is_record { Supply::Behind } else { Supply::CaughtUp }));
+        }
+        Some(KafkaId { topic: topic as u32, partition, offset, number, reading })
     }
 
     /// Returns whether a hand-over was waiting for just this ack.

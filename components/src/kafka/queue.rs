@@ -102,6 +102,22 @@ impl Queue {
         }
     }
 
+    /// Where a partition ended when it was last fetched.
+    pub fn end_of(&self, topic: &str, partition: i32) -> Option<i64> {
+        let (topic, mut start, mut end) = (CString::new(topic).ok()?, -1, -1);
+        // SAFETY: the client is alive, and the pointers last for the call.
+        unsafe {
+            rd_kafka_get_watermark_offsets(
+                self.client,
+                topic.as_ptr(),
+                partition,
+                &mut start,
+                &mut end,
+            )
+        };
+        (end >= 0).then_some(end)
+    }
+
     /// The next item of a queue [for records](Self::for_records), without waiting.
     pub fn pop(&mut self) -> Option<&Fetched> {
         if self.ahead.is_empty() {

@@ -76,10 +76,21 @@ impl ProducerContext for Reporter {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, record)) = result
-            && !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
-        {
-            self.task.report_error(refusal(record.topic(), error.clone()));
+        let Err((error, record)) = result else { return };
+        let refusal = refusal(record.topic(), error.clone());
+        match error.rdkafka_error_code() {
+            Some(Code::PurgeQueue | Code::PurgeInflight) => {}
+            // No rollback would help.
+            Some(
+                Code::MessageSizeTooLarge
+                | Code::MessageBatchTooLarge
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp,
+            ) => self.task.abort(anyhow!(
+                "{refusal}. The record is in a checkpoint: change the topic's settings so that it \
+                 takes it, and resume"
+            )),
+            _ => self.task.report_error(refusal),
         }
     }
 }

@@ -182,10 +182,12 @@ where
     fn execute(&mut self, input: Input<T>, out: &mut Output<()>) -> Result {
         if let Some(transactions) = &mut self.transactions {
             let record = BaseRecord::with_opaque_to(&self.topic, 0);
-            return (self.encode)(
-                *input,
-                Outgoing { record, to: Way::WithCheckpoint(transactions) },
-            );
+            let outgoing = Outgoing { record, to: Way::WithCheckpoint(transactions) };
+            let encoded = (self.encode)(*input, outgoing);
+            if transactions.is_full() {
+                out.hurry_checkpoint();
+            }
+            return encoded;
         }
         let writer = self.writer.as_mut().context("the sink is not prepared")?;
         let record = BaseRecord::with_opaque_to(&self.topic, writer.unconfirmed.vacant_key());

@@ -3,7 +3,7 @@ use squall_dataplane::{Emit, Next, Result, Spout, SpoutOutput, Task, Tuple, ensu
 
 use super::member::{Membership, State};
 use super::partitions::{Offsets, is_own};
-use super::queue::{Fetched, Queue};
+use super::queue::Fetched;
 use super::{Kafka, KafkaId, lock};
 
 /// After these errors librdkafka skips records, or stops fetching.
@@ -148,8 +148,12 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
 
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         let Some(Membership { member, .. }) = &self.membership else { return Ok(Next::Idle) };
-        let State { records, claims, .. } = &mut *lock(&member.state);
-        let Some(fetched) = records.as_mut().and_then(Queue::pop) else {
+        let State { records: Some(records), claims, .. } = &mut *lock(&member.state) else {
+            return Ok(Next::Idle);
+        };
+        let Some(fetched) = records.pop() else {
+            claims.compare_with_ends(|topic, partition| records.end_of(topic, partition));
+            claims.report(out);
             return Ok(Next::Idle);
         };
         let is_record = match fetched.code() {
@@ -164,8 +168,10 @@ impl<T: Tuple> Spout for KafkaSpout<T> {
             }
         };
         let id = claims.read(fetched.topic(), fetched.partition(), fetched.offset(), is_record);
+        claims.report(out);
         let Some(id) = id.filter(|_| is_record) else { return Ok(Next::More) };
 
+        out.read_from(id.number);
         let mut unsent = Some(id);
         let record = KafkaRecordRef {
             topic: claims.topic(&id),

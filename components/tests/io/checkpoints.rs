@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use squall::{Stream, Topology, Worker, bail, keys};
+use squall::{Checkpoint, CheckpointStore, MemoryStore, Stream, Topology, Worker, bail, keys};
 use squall_components::{
     Csv, Endpoint, FileSink, FileSpout, Generator, IterSpout, TcpSpout, Text, ZeroMqSpout,
 };
@@ -220,4 +221,52 @@ fn a_pipe_loses_nothing_in_rollbacks() {
         let pipe = writer.get_or_insert_with(|| fs::File::create(&path).unwrap());
         pipe.write_all(text.as_bytes()).unwrap();
     });
+}
+
+/// Commits only while its gate is not locked.
+#[derive(Default)]
+struct Gated(MemoryStore, Mutex<()>, AtomicBool);
+
+impl CheckpointStore for Gated {
+    fn put(&self, name: &str, bytes: Vec<u8>) -> squall::Result {
+        self.0.put(name, bytes)
+    }
+
+    fn get(&self, name: &str) -> squall::Result<Vec<u8>> {
+        self.0.get(name)
+    }
+
+    fn commit(&self, checkpoint: Checkpoint) -> squall::Result {
+        self.2.store(true, SeqCst);
+        drop(self.1.lock());
+        self.0.commit(checkpoint)
+    }
+
+    fn latest(&self) -> squall::Result<Option<Vec<u8>>> {
+        self.0.latest()
+    }
+}
+
+#[test]
+fn a_full_sink_brings_a_checkpoint_forward_and_holds_the_spout_while_its_commit_waits() {
+    const MEGABYTES: u64 = 150;
+    let (folder, store) = (tempfile::tempdir().unwrap(), Arc::new(Gated::default()));
+    let (mut topology, path) = (Topology::new("copy"), folder.path().join("copy.txt"));
+    topology.set(keys::CHECKPOINT_INTERVAL, 3_600_000).set(keys::MAX_PENDING, 2);
+    let numbers = topology.spout("in", || IterSpout::new(0..MEGABYTES));
+    let lines = numbers.map("line", |_| "x".repeat((1 << 20) - 1));
+    let sink = move || FileSink::new(&path, Text::<String>::new());
+    topology.bolt("out", sink).set(keys::STATEFUL, true).shuffle(&lines);
+
+    let gate = store.1.lock().unwrap();
+    let worker = topology.start_with(store.clone()).unwrap();
+    let emitted = || worker.metrics().of("in").emitted;
+    until("a commit waits", || store.2.load(SeqCst));
+    until("the sink is full again", || emitted() >= 128);
+    // Time for a spout that is not held to show it.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert!(emitted() < 140, "{} records", emitted());
+    drop(gate);
+    worker.wait().unwrap();
+    assert_eq!(fs::metadata(folder.path().join("copy.txt")).unwrap().len(), MEGABYTES << 20);
 }

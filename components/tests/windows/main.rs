@@ -1,6 +1,7 @@
 //! Windows, joins, watermarks and timers, on the real engine.
 
 mod models;
+mod partitions;
 mod recovery;
 mod time;
 #[cfg(feature = "yaml")]

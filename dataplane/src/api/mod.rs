@@ -12,5 +12,5 @@ pub use failure::{DeadLetter, DeadLetterRef, Failure};
 pub(crate) use instruments::Instruments;
 pub use instruments::{Counter, Gauge, Histogram, Readings};
 pub use positions::PositionStore;
-pub use spout::{Next, Retry, Spout};
+pub use spout::{Next, Retry, Spout, Supply};
 pub use task::{Task, TaskId};

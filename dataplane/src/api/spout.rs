@@ -118,3 +118,14 @@ pub enum Retry {
     /// Forget it. The spout emits it again itself, or can do without.
     No,
 }
+
+/// What is left to read of a [partition](SpoutOutput::report_partition).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Tuple)]
+pub enum Supply {
+    /// Nothing, and no more will come.
+    Ended,
+    /// Nothing for now. It is waited for until it has been silent for the idle timeout.
+    CaughtUp,
+    /// Records may be waiting, so it is waited for however long that takes.
+    Behind,
+}

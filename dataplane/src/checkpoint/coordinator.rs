@@ -60,8 +60,8 @@ impl<'a> Coordinator<'a> {
         self.is_hurried |= self.restless.is_empty();
     }
 
-    pub fn hurry(&mut self) {
-        self.is_hurried = true;
+    pub fn hurry(&mut self, id: u64) {
+        self.is_hurried |= id > self.id;
     }
 
     pub fn note_saved(&mut self, task: TaskId, part: Part) -> Result {

@@ -55,8 +55,8 @@ pub(crate) enum Mail {
     Saved(TaskId, Part),
     /// For the coordinator: a spout has nothing more to send, so a checkpoint need not wait.
     Resting(TaskId),
-    /// For the coordinator: a spout cannot wait for the next checkpoint.
-    Hurry,
+    /// For the coordinator: a spout cannot wait for the next checkpoint, unless this one has begun.
+    Hurry(u64),
     RollBack(Cause),
     Close,
 }

@@ -13,6 +13,8 @@ pub(crate) struct Participant {
     /// The last checkpoint that it saved its state for, and the last that it knows to be committed.
     saved: u64,
     committed: u64,
+    /// The last that a full bolt has the spouts wait for.
+    awaited: u64,
     /// Since when it knows that the next is due.
     pub due_since: Option<Instant>,
     /// Whether its component has yet to hear of a commit.
@@ -22,7 +24,7 @@ pub(crate) struct Participant {
     /// The tuples that it had emitted and executed at its last snapshot, and at the last commit's.
     saved_work: u64,
     covered_work: u64,
-    is_resting: bool,
+    resting: Option<Standing>,
     /// Whether it has asked for a checkpoint since the last commit.
     has_hurried: bool,
     /// Whether a stop counts as the end of the input.
@@ -39,12 +41,13 @@ impl Participant {
             task: outbox.task.clone(),
             saved: id,
             committed: id,
+            awaited: id,
             due_since: None,
             has_news: false,
             is_over: false,
             saved_work: work(&outbox.counters),
             covered_work: work(&outbox.counters),
-            is_resting: false,
+            resting: None,
             has_hurried: false,
             must_conclude: false,
         })
@@ -63,10 +66,16 @@ impl Participant {
                 self.note_commit(id);
                 self.is_over |= is_last;
             }
+            Kind::Full => {
+                self.awaited = self.awaited.max(tuple::decode::<u64>(body)?);
+                if self.task.id() == self.task.shared().plan.first_spout() {
+                    self.tell(Mail::Hurry(self.awaited));
+                }
+            }
             Kind::Conclude => self.must_conclude = true,
             Kind::Saved => self.tell(Mail::Saved(from, Part::owned(tuple::decode::<Part>(body)?))),
             Kind::Resting => self.tell(Mail::Resting(from)),
-            Kind::Hurry => self.tell(Mail::Hurry),
+            Kind::Hurry => self.tell(Mail::Hurry(u64::MAX)),
             Kind::RollBack => {
                 let error = tuple::decode::<String>(body)?.into();
                 self.task.shared().roll_back(Cause::Error(error));
@@ -124,12 +133,11 @@ impl Participant {
         }
     }
 
-    /// Has a spout that comes to rest ask for a checkpoint at once.
-    pub fn set_resting(&mut self, is_resting: bool) {
-        if is_resting && !self.is_resting {
+    /// Has a spout that comes to rest, or stops while it rests, ask for a checkpoint at once.
+    pub fn set_resting(&mut self, standing: Option<Standing>) {
+        if mem::replace(&mut self.resting, standing) != standing && standing.is_some() {
             self.tell_coordinator(Kind::Resting);
         }
-        self.is_resting = is_resting;
     }
 
     /// Asks for a checkpoint at once, unless one is under way.
@@ -142,6 +150,22 @@ impl Participant {
 
     pub fn awaits_commit(&self) -> bool {
         self.saved > self.committed
+    }
+
+    /// Asks for the next checkpoint, and has the spouts wait for it. Were the bolt to pause its input
+    /// instead, their trees could not complete and that checkpoint would never come.
+    pub fn hold_spouts(&mut self) {
+        if mem::replace(&mut self.awaited, self.saved + 1) <= self.saved {
+            let (shared, body) = (self.task.shared(), tuple::encode::<u64>(self.awaited));
+            for spout in shared.plan.spout_tasks() {
+                shared.post.notify(Kind::Full, self.task.id(), spout, &body);
+            }
+        }
+    }
+
+    /// Whether a spout may emit no more before its next snapshot.
+    pub fn must_wait(&self) -> bool {
+        self.due_since.is_some() || self.awaited > self.saved
     }
 
     pub fn is_over(&self) -> bool {

@@ -70,8 +70,8 @@ impl<'a> Scribe<'a> {
                     self.coordinator.iter_mut().for_each(|it| it.note_resting(spout));
                     Ok(())
                 }
-                Ok(Mail::Hurry) => {
-                    self.coordinator.iter_mut().for_each(Coordinator::hurry);
+                Ok(Mail::Hurry(id)) => {
+                    self.coordinator.iter_mut().for_each(|it| it.hurry(id));
                     Ok(())
                 }
                 Err(RecvTimeoutError::Timeout) => Ok(()),

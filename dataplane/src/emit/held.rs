@@ -29,7 +29,7 @@ impl Held {
         let is_ephemeral = |it: &Anchor| task.shared().plan.is_ephemeral(it.root.owner());
         let is_awaited = match task.is_checkpointed() {
             true => !anchors.iter().all(is_ephemeral),
-            false => !task.shared().plan.tuning.acking,
+            false => !task.shared().plan.tuning.acking || task.planned().knows_event_time(),
         };
         let needs_copy = is_awaited && anchors.iter().any(is_orphan) && task.desk().has_outlet;
         let specimen = needs_copy.then(|| Box::new(copy()));

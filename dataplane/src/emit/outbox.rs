@@ -13,9 +13,9 @@ use super::lane::Lane;
 use super::reports::Reports;
 use super::runs::{RunId, Runs};
 use crate::checkpoint::{Cause, Screen, Specimen};
-use crate::post::{Blame, Envelope, Kind, Mailer, Packet, Receipt};
+use crate::post::{Blame, Envelope, Kind, Mailer, Packet, Partition, Receipt};
 use crate::worker::Distance;
-use crate::{Counters, Emit, Error, Task, TaskId, Tuple, anyhow};
+use crate::{Counters, Emit, Error, Supply, Task, TaskId, Tuple, anyhow};
 
 /// A batch is full at this size, which stays in a core's cache while it is written and read.
 const BATCH_BYTES: usize = 32 << 10;
@@ -63,6 +63,8 @@ pub(crate) struct Outbox {
     pub latest: i64,
     /// The watermark that was sent last.
     pub watermark: Option<Mark>,
+    /// Where the tuples being emitted come from.
+    pub partition: Partition,
     batch_bytes: usize,
     lanes: Vec<Lane>,
     /// The lanes written to since the last flush.
@@ -95,6 +97,7 @@ impl Outbox {
             stamped: Vec::new(),
             latest: task.restored_parts().iter().fold(i64::MIN, |max, part| part.latest.max(max)),
             watermark: None,
+            partition: Partition::NONE,
             batch_bytes: BATCH_BYTES.min(max_tuple_bytes),
             lanes: Vec::new(),
             listed: Vec::new(),
@@ -174,7 +177,11 @@ impl Outbox {
         let body = lane.batch.seal();
         self.task.desk().taps.offer(envelope, body);
         let (load, awaited) = lane.window.take(index, tuples, body.len());
-        let packet = self.mailer.pack(Envelope { awaited, ..envelope }, Some(load), body);
+        let packet = self.mailer.pack(
+            Envelope { awaited, partition: self.partition, ..envelope },
+            Some(load),
+            body,
+        );
         self.task.shared().post.post(packet);
 
         (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
@@ -278,13 +285,21 @@ impl Outbox {
     }
 
     pub fn send_watermark(&mut self, mark: Mark) {
-        self.flush();
         self.watermark = Some(mark);
         let mark = Mark { is_idle: mark.is_idle || self.marker == Some(Kind::End), ..mark };
+        self.send_to_all::<Mark>(Kind::Watermark, mark);
+    }
+
+    pub fn send_notice(&mut self, partition: Partition, supply: Supply) {
+        self.send_to_all::<(Partition, Supply)>(Kind::Notice, (partition, supply));
+    }
+
+    fn send_to_all<T: Tuple>(&mut self, kind: Kind, body: impl Emit<T>) {
+        self.flush();
         let post = &self.task.shared().post;
         for lane in &self.lanes {
-            let mut packet = post.loose_packet(lane.envelope(Kind::Watermark, self.task.id()));
-            mark.write_to(&mut packet.buffer, &mut self.arena);
+            let mut packet = post.loose_packet(lane.envelope(kind, self.task.id()));
+            body.write_to(&mut packet.buffer, &mut self.arena);
             post.post(packet);
         }
     }

@@ -14,6 +14,7 @@ pub struct Output<T: Tuple> {
     /// The side streams that have subscribers.
     pub(super) sides: Vec<(&'static str, Box<dyn AnyRoutes>)>,
     pub(crate) is_input_paused: bool,
+    pub(crate) is_full: bool,
     pub(crate) wake_at: Option<Instant>,
     /// The watermark of the input, and the one at which to wake the bolt.
     pub(crate) watermark: Option<i64>,
@@ -30,6 +31,7 @@ impl<T: Tuple> Output<T> {
             main: Routes::default(),
             sides: Vec::new(),
             is_input_paused: false,
+            is_full: false,
             wake_at: None,
             watermark: None,
             alarm: None,
@@ -120,6 +122,12 @@ impl<T: Tuple> Output<T> {
         self.is_input_paused = false;
     }
 
+    /// For a bolt that keeps its output until a checkpoint, and has no room for more: has the next
+    /// one taken as soon as can be, and the spouts wait until then. What is on its way still comes.
+    pub fn hurry_checkpoint(&mut self) {
+        self.is_full = true;
+    }
+
     /// Has [`Bolt::wake`](crate::Bolt::wake) called at this time, in place of any time given before.
     pub fn wake_at(&mut self, time: Instant) {
         self.wake_at = Some(time);
@@ -136,6 +144,12 @@ impl<T: Tuple> Output<T> {
     /// any time given before. Bolts downstream see that watermark only after the call.
     pub fn wake_at_watermark(&mut self, time: i64) {
         self.alarm = Some(time);
+    }
+
+    /// For a bolt that started from a checkpoint without what it may have had in memory then. That
+    /// makes the run inexact.
+    pub fn report_forgotten(&mut self) {
+        self.outbox.counters.has_forgotten = true;
     }
 
     /// Sets [`Counters::late`](crate::Counters::late) to the tuples emitted on these streams in all.

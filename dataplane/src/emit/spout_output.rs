@@ -6,8 +6,10 @@ use super::ledger::{Ledger, Record};
 use super::output::misread;
 use super::{AnyRoutes, Emission, Journal, Outbox, Output, Routes};
 use crate::batch::UNTRACKED;
+use crate::post::Partition;
+use crate::task::Watermarks;
 use crate::topology::DEAD_LETTERS;
-use crate::{Emit, Side, Spout, Task, TaskId, Tuple, anyhow};
+use crate::{Emit, Side, Spout, Supply, Task, TaskId, Tuple, anyhow};
 
 /// Input that a spout could not make a tuple of.
 pub(crate) struct Rejected<Id> {
@@ -23,13 +25,22 @@ pub struct SpoutOutput<S: Spout> {
     /// For a spout that cannot rewind, in a topology that takes checkpoints.
     pub(crate) journal: Option<Journal<S::Id>>,
     pub(crate) rejected: Vec<Rejected<S::Id>>,
+    pub(crate) watermarks: Option<Watermarks>,
     acking: bool,
 }
 
 impl<S: Spout> SpoutOutput<S> {
     pub(crate) fn new(task: &Task) -> Self {
         let (output, ledger) = (Output::new(task), Ledger::new(task));
-        Self { output, ledger, journal: None, rejected: Vec::new(), acking: task.tuning().acking }
+        let watermarks = Watermarks::new(task, &output.outbox);
+        Self {
+            output,
+            ledger,
+            watermarks,
+            journal: None,
+            rejected: Vec::new(),
+            acking: task.tuning().acking,
+        }
     }
 
     /// Emits a record on the main stream and tracks it, until `Spout::ack` is called with `id`.
@@ -84,6 +95,37 @@ impl<S: Spout> SpoutOutput<S> {
     /// to [`Failure::Unreadable`](crate::Failure), since only so many records may be left behind.
     pub fn reject(&mut self, id: S::Id, input: &[u8], error: impl Display) {
         self.rejected.push(Rejected { id, bytes: input.into(), error: format!("{error:#}") });
+    }
+
+    /// Says what is left to read of a partition: a part of the input whose event times are in an order
+    /// of their own, such as a file. Watermarks then wait for the slowest one.
+    ///
+    /// Report all as [`Behind`](Supply::Behind) before emitting from any. The numbers are your own.
+    pub fn report_partition(&mut self, number: u32, supply: Supply) {
+        let (spout, outbox) = (self.task().id(), &mut self.output.outbox);
+        let partition = Partition { spout, number };
+        self.watermarks.iter_mut().for_each(|it| it.report(partition, supply, outbox));
+    }
+
+    /// Says which [partition](Self::report_partition) the records come from that this call of `next`
+    /// goes on to emit.
+    #[inline]
+    pub fn read_from(&mut self, number: u32) {
+        if self.watermarks.is_some() {
+            self.turn_to(Partition { spout: self.task().id(), number });
+        }
+    }
+
+    pub(crate) fn leave_partition(&mut self) {
+        self.turn_to(Partition::NONE);
+    }
+
+    fn turn_to(&mut self, partition: Partition) {
+        let outbox = &mut self.output.outbox;
+        if let Some(watermarks) = self.watermarks.as_mut().filter(|_| outbox.partition != partition)
+        {
+            watermarks.turn_to(partition, Some(0), outbox);
+        }
     }
 
     /// See [`Output::has_room`]. `next` is only called while there is room.

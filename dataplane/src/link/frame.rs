@@ -4,9 +4,9 @@ use anyhow::{Context, ensure};
 
 use crate::checkpoint::Part;
 use crate::emit::Mark;
-use crate::post::{Envelope, FailureReport, Kind};
+use crate::post::{Envelope, FailureReport, Kind, Partition};
 use crate::worker::Shared;
-use crate::{Result, Tuple, tuple};
+use crate::{Result, Supply, Tuple, tuple};
 
 #[derive(Default, Tuple)]
 pub(super) struct Manifest {
@@ -24,7 +24,7 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
     ensure!(kind == Kind::Lost || is_in(peer, from), "task {from} is not in that worker");
 
     match kind {
-        Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier | Kind::Watermark => {
+        Kind::Tuples | Kind::Drain | Kind::End | Kind::Barrier | Kind::Watermark | Kind::Notice => {
             let input = plan.component_of(to).component.inputs.get(usize::from(input));
             let input = input.filter(|input| plan.senders(input).contains(&from));
             let input =
@@ -33,6 +33,8 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
                 shared.note_final_output();
             } else if kind == Kind::Watermark {
                 tuple::decode::<Mark>(body)?;
+            } else if kind == Kind::Notice {
+                tuple::decode::<(Partition, Supply)>(body)?;
             }
         }
         Kind::Acks | Kind::Extend => ensure!(body.len().is_multiple_of(16), "an ack is cut short"),
@@ -41,6 +43,7 @@ pub(super) fn check(shared: &Shared, peer: usize, envelope: Envelope, body: &[u8
             ensure!(plan.tasks().contains(&culprit), "there is no task {culprit}");
         }
         Kind::Due | Kind::Committed | Kind::Conclude => drop(tuple::decode::<(u64, bool)>(body)?),
+        Kind::Full => drop(tuple::decode::<u64>(body)?),
         Kind::Saved => drop(tuple::decode::<Part>(body)?),
         Kind::RollBack => drop(tuple::decode::<String>(body)?),
         Kind::Lost | Kind::Resting | Kind::Hurry | Kind::Reply => {}

@@ -17,7 +17,7 @@ use squall_acker::{Inbox, Letter};
 pub(crate) use bell::{Bell, Doorbell};
 pub(crate) use mailer::Mailer;
 pub(crate) use packet::{
-    Blame, Envelope, FailureReport, FailureReportRef, Kind, Load, Packet, Receipt,
+    Blame, Envelope, FailureReport, FailureReportRef, Kind, Load, Packet, Partition, Receipt,
 };
 
 use crate::TaskId;

@@ -8,7 +8,7 @@ use crate::{TaskId, Tuple};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Tuple)]
 pub(crate) enum Kind {
-    // These five keep their order on a channel, and wait their turn at a bolt.
+    // These six keep their order on a channel, and wait their turn at a bolt.
     /// A batch.
     Tuples,
     /// No more tuples for now.
@@ -19,6 +19,8 @@ pub(crate) enum Kind {
     Barrier,
     /// A [`Mark`](crate::emit::Mark): how far event time has come.
     Watermark,
+    /// A [`Partition`] and its [`Supply`](crate::Supply).
+    Notice,
     // These go to a spout, and never wait behind tuples.
     /// Anchors, to be XORed into their trees.
     Acks,
@@ -28,6 +30,8 @@ pub(crate) enum Kind {
     Fail,
     /// To any task: a link broke, and what was on it is gone.
     Lost,
+    /// To every spout, with a checkpoint's id: a bolt has no room for more until that is taken.
+    Full,
     // These go from the coordinator to any task, with the checkpoint's id and whether it is the last.
     Due,
     Committed,
@@ -55,11 +59,25 @@ pub(crate) struct Envelope {
     pub input: u16,
     /// The sender is running out of credit, and is to be woken when this packet comes back.
     pub awaited: bool,
+    /// Where a batch's tuples come from.
+    pub partition: Partition,
+}
+
+/// A part of one spout task's input that is in an order of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Tuple)]
+pub(crate) struct Partition {
+    pub spout: TaskId,
+    pub number: u32,
+}
+
+impl Partition {
+    /// For all tuples of which none is known. No task has id 0.
+    pub const NONE: Self = Self { spout: 0, number: 0 };
 }
 
 impl Envelope {
     pub fn new(kind: Kind, from: TaskId, to: TaskId) -> Self {
-        Self { kind, from, to, input: 0, awaited: false }
+        Self { kind, from, to, input: 0, awaited: false, partition: Partition::NONE }
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Role, Slice, Step};
 use crate::batch::{Batch, FINAL, UNTRACKED};
 use crate::checkpoint::{Participant, Specimen, Standing};
 use crate::emit::{Mark, Outbox, RunId};
-use crate::post::{Kind, Packet};
+use crate::post::{Kind, Packet, Partition};
 use crate::worker::Phase;
 use crate::{Bolt, Finish, Output, Result, State, Task, TaskId, counted, keys};
 
@@ -91,7 +91,8 @@ impl<B: Bolt> BoltTask<B> {
                 | Kind::Drain
                 | Kind::End
                 | Kind::Barrier
-                | Kind::Watermark) => {
+                | Kind::Watermark
+                | Kind::Notice) => {
                     if kind == Kind::Tuples {
                         let late =
                             "input came after `finish`, because a spout's worker started anew";
@@ -107,6 +108,7 @@ impl<B: Bolt> BoltTask<B> {
                     post.give_back(packet, Duration::ZERO);
                     if kind == Kind::Lost {
                         outbox.link_lost();
+                        self.watermarks.iter_mut().for_each(|it| it.lose_track(outbox));
                     }
                 }
             }
@@ -144,7 +146,7 @@ impl<B: Bolt> BoltTask<B> {
     /// Works on the first packet of the queue. Returns whether it got to its end.
     fn take_turn(&mut self, slice: &mut Slice) -> bool {
         let envelope = self.queue[0].0.envelope;
-        if envelope.kind != Kind::Watermark {
+        if !matches!(envelope.kind, Kind::Watermark | Kind::Notice) {
             self.is_pressed = envelope.awaited;
         }
         if self.watermarks.is_some() {
@@ -184,13 +186,8 @@ impl<B: Bolt> BoltTask<B> {
     fn note_time(&mut self) {
         let (Some(watermarks), packet) = (&mut self.watermarks, &self.queue[0].0) else { return };
         let channel = self.channels.position(packet.envelope);
-        watermarks.collect(None, &mut self.out.outbox);
-        let time = match packet.envelope.kind {
-            Kind::Watermark => watermarks.read(channel, packet.body()),
-            Kind::End => watermarks.end(channel),
-            _ => return,
-        };
-        self.out.watermark = self.out.watermark.max(time);
+        let Some(time) = watermarks.read(channel, packet, &mut self.out.outbox) else { return };
+        self.out.watermark = self.out.watermark.max(Some(time));
         if self.stage == Stage::Executing && self.take_alarm() {
             self.call(B::wake);
         }
@@ -208,8 +205,7 @@ impl<B: Bolt> BoltTask<B> {
             && !self.out.is_input_paused
             && !self.barriers.has_any_come()
             && self.task.shared().phase() == Phase::Active;
-        watermarks.listen(self.queue.front().map_or(now, |it| it.1), is_listening);
-        let idle_at = watermarks.idle_at();
+        let idle_at = watermarks.listen(self.queue.front().map_or(now, |it| it.1), is_listening);
 
         // It must not overtake tuples that are held or being combined.
         let is_clear = self.task.desk().handles() == 0 && self.out.outbox.bundles.due().is_none();
@@ -237,6 +233,9 @@ impl<B: Bolt> BoltTask<B> {
         let is_aligned = self.barriers.have_all_come()
             && self.queue.is_empty()
             && (self.stage == Stage::Done || !self.channels.have_ended());
+        if mem::take(&mut self.out.is_full) {
+            participant.hold_spouts();
+        }
         let handles = self.task.desk().handles();
         let may_save = is_aligned
             && handles == 0
@@ -337,6 +336,9 @@ impl<B: Bolt> Role for BoltTask<B> {
             }
         }
 
+        if let Some(watermarks) = &mut self.watermarks {
+            watermarks.turn_to(Partition::NONE, None, &mut self.out.outbox);
+        }
         let may_finish = self.queue.is_empty()
             && self.channels.have_ended()
             && self.out.outbox.restart.is_none()

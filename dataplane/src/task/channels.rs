@@ -32,7 +32,7 @@ impl Channels {
 
     /// Returns whether this was the last flowing channel to run dry.
     pub fn note(&mut self, envelope: Envelope) -> bool {
-        if matches!(envelope.kind, Kind::Barrier | Kind::Watermark) {
+        if matches!(envelope.kind, Kind::Barrier | Kind::Watermark | Kind::Notice) {
             return false;
         }
         let position = self.position(envelope);

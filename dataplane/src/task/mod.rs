@@ -9,6 +9,7 @@ mod channels;
 mod covering;
 mod handler;
 mod outlet;
+mod partitions;
 mod replays;
 mod runner;
 mod spout;
@@ -21,6 +22,7 @@ pub(crate) use bolt::BoltTask;
 pub(crate) use handler::{Handler, handler};
 pub(crate) use runner::Runner;
 pub(crate) use spout::SpoutTask;
+pub(crate) use watermarks::Watermarks;
 
 use crate::Result;
 use crate::emit::Outbox;

@@ -9,7 +9,6 @@ use squall_acker::{Letter, Root, Table};
 use super::covering::Covering;
 use super::replays::Replays;
 use super::survivor::{SurvivingSpout, close};
-use super::watermarks::Watermarks;
 use super::{Role, Slice, Step};
 use crate::checkpoint::Standing;
 use crate::emit::{Journal, Mark, Outbox, Record};
@@ -35,7 +34,6 @@ pub(crate) struct SpoutTask<S: Spout> {
     failed: VecDeque<(Record<S::Id>, Failure, Blame)>,
     replays: Replays<S>,
     covering: Option<Covering>,
-    watermarks: Option<Watermarks>,
     /// No tuple times out before this.
     next_scan: Instant,
     /// What `attend` said last.
@@ -52,7 +50,6 @@ impl<S: Spout> SpoutTask<S> {
             factory,
             spout: None,
             covering: Covering::new(&mut out),
-            watermarks: Watermarks::new(&task, &out.output.outbox),
             out,
             next: Next::More,
             failed: VecDeque::new(),
@@ -171,7 +168,8 @@ impl<S: Spout> SpoutTask<S> {
         let is_active = self.out.output.outbox.counters.active;
         let is_full =
             self.replays.is_full() || self.out.journal.as_ref().is_some_and(Journal::is_full);
-        self.has_room() && is_active && !is_full && !self.is_checkpoint_due()
+        let must_wait = self.covering.as_ref().is_some_and(|it| it.participant.must_wait());
+        self.has_room() && is_active && !is_full && !must_wait
     }
 
     /// How many records from before a rollback are still to be sent again.
@@ -286,7 +284,8 @@ impl<S: Spout> SpoutTask<S> {
             }
             let counters = &mut self.out.output.outbox.counters;
             counters.suspended = standing == Standing::Stopped;
-            covering.participant.set_resting(is_settled && (has_ended || !is_active));
+            let is_resting = is_settled && (has_ended || !is_active);
+            covering.participant.set_resting(is_resting.then_some(standing));
             covering.participant.publish(counters);
         }
         Ok(())
@@ -302,10 +301,10 @@ impl<S: Spout> SpoutTask<S> {
 
     /// Returns when to look again at the latest.
     fn send_watermark(&mut self, now: Instant) -> Option<Instant> {
-        let is_listening = self.watermarks.is_some() && self.may_ask() && self.unsent() == 0;
-        let (watermarks, outbox) = (self.watermarks.as_mut()?, &mut self.out.output.outbox);
-        watermarks.listen(now, is_listening);
-        let idle_at = watermarks.idle_at();
+        let is_listening = self.out.watermarks.is_some() && self.may_ask() && self.unsent() == 0;
+        let (watermarks, outbox) = (self.out.watermarks.as_mut()?, &mut self.out.output.outbox);
+        watermarks.collect(Some(0), outbox);
+        let idle_at = watermarks.listen(now, is_listening);
         let send_at = outbox.bundles.due().is_none().then(|| watermarks.send(outbox, None, now));
         self.task.desk().report_watermark(outbox.watermark.and_then(Mark::known));
         idle_at.into_iter().chain(send_at.flatten()).min()
@@ -379,11 +378,9 @@ impl<S: Spout> Role for SpoutTask<S> {
         if self.task.shared().is_doomed() {
             return Ok(Step::Idle(None));
         }
+        self.out.leave_partition();
         let has_more = self.next == Next::More && self.may_ask();
         self.out.output.release_aggregates(slice.began, has_more);
-        if let Some(watermarks) = &mut self.watermarks {
-            watermarks.collect(None, &mut self.out.output.outbox);
-        }
         self.conclude()?;
         let watermark_at = self.send_watermark(slice.began);
         Ok(self.step(slice, watermark_at))
@@ -401,6 +398,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         }
         self.outbox().counters.active = false;
         self.out.rejected.clear();
+        self.out.watermarks.iter_mut().for_each(|it| it.lose_track(&mut self.out.output.outbox));
         self.out.ledger.disown();
         self.out.journal.iter_mut().for_each(Journal::disown);
         self.replays.disown();

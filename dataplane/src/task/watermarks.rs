@@ -1,24 +1,27 @@
 //! How far event time has come at one task.
 //!
-//! A task hears of time from the watermarks on its channels, and from the stamps on its own streams.
-//! Each of those is a *hand*, and the slowest one that is not idle sets the task's watermark. A bolt's
-//! stamp has a hand for each channel, so that a source which is behind is not outrun by another.
+//! A task hears of time from the watermarks on its channels, and from the stamps on its own streams,
+//! which it keeps apart by [partition](Partitions). Each of those is a *hand*, and the slowest one
+//! that is not idle sets the task's watermark.
 
 use std::time::{Duration, Instant};
 
+use super::partitions::Partitions;
 use crate::emit::{Mark, Outbox};
-use crate::{Task, Tuple, tuple};
+use crate::post::{Kind, Packet, Partition};
+use crate::{Supply, Task, Tuple, tuple};
 
 /// The least time between two watermarks, each of which costs a packet on every lane.
 const INTERVAL: Duration = Duration::from_millis(10);
 const UNKNOWN: Mark = Mark { time: i64::MIN, is_idle: false };
+const CHECKED: &str = "it was written here or checked by the link";
 
-pub(super) struct Watermarks {
+pub(crate) struct Watermarks {
     /// By channel; `None` where the sender knows no event time.
     inputs: Vec<Option<Mark>>,
-    /// By channel and then by stamp, each with the value of `listened` when it last had a tuple;
-    /// `None` if that was since the last look.
-    stamps: Vec<(Mark, Option<Duration>)>,
+    partitions: Partitions,
+    /// Or else it only passes on partitions.
+    has_event_time: bool,
     /// The time in which tuples could have come. Backpressure and pauses make nobody idle.
     listened: Duration,
     looked: Instant,
@@ -28,19 +31,19 @@ pub(super) struct Watermarks {
 }
 
 impl Watermarks {
-    /// `None` for a task that event time does not reach.
+    /// `None` for a task that has nothing to do with event time.
     pub fn new(task: &Task, outbox: &Outbox) -> Option<Self> {
         let (plan, planned) = (&task.shared().plan, task.planned());
         let channels = planned.component.inputs.iter().flat_map(|input| {
             let mark = plan.components[input.source].has_event_time.then_some(UNKNOWN);
             plan.senders(input).map(move |_| mark)
         });
-        planned.has_event_time.then(|| {
+        planned.knows_event_time().then(|| {
             let inputs = Vec::from_iter(channels);
-            let hands = inputs.len().max(1) * outbox.stamped.len();
             Self {
+                partitions: Partitions::new(inputs.len().max(1), planned.feeds_event_time, outbox),
                 inputs,
-                stamps: vec![(UNKNOWN, None); hands],
+                has_event_time: planned.has_event_time,
                 listened: Duration::ZERO,
                 looked: task.now(),
                 is_listening: false,
@@ -50,86 +53,91 @@ impl Watermarks {
         })
     }
 
-    /// Takes a watermark's packet. Returns the watermark of the task's input.
-    pub fn read(&mut self, channel: usize, body: &[u8]) -> Option<i64> {
-        let mark = tuple::decode::<Mark>(body).expect("it was written here or checked by the link");
-        self.inputs[channel] = Some(Mark::owned(mark));
-        self.of_inputs()
+    /// Takes up a bolt's next packet. Returns the watermark of its input, if the packet bears on that.
+    pub fn read(&mut self, channel: usize, packet: &Packet, outbox: &mut Outbox) -> Option<i64> {
+        self.turn_to(packet.envelope.partition, None, outbox);
+        match packet.envelope.kind {
+            Kind::Watermark => {
+                let mark = tuple::decode::<Mark>(packet.body()).expect(CHECKED);
+                self.inputs[channel] = Some(Mark::owned(mark));
+            }
+            Kind::End => {
+                self.partitions.note_all(Some(channel), Supply::Ended, outbox);
+                self.inputs[channel].iter_mut().for_each(|mark| mark.is_idle = true);
+            }
+            Kind::Notice => {
+                let notice = tuple::decode::<(Partition, Supply)>(packet.body()).expect(CHECKED);
+                let (partition, supply) = <(Partition, Supply)>::owned(notice);
+                self.partitions.note((partition, channel), supply, outbox);
+                return None;
+            }
+            _ => return None,
+        }
+        slowest(self.inputs.iter().flatten().copied()).and_then(Mark::known)
     }
 
-    /// A channel that has ended is idle for good. Returns the watermark of the task's input.
-    pub fn end(&mut self, channel: usize) -> Option<i64> {
-        let each = self.stamps.len() / self.inputs.len();
-        let stamps = self.stamps[channel * each..][..each].iter_mut().map(|hand| &mut hand.0);
-        stamps.chain(&mut self.inputs[channel]).for_each(|mark| mark.is_idle = true);
-        self.of_inputs()
+    /// Takes a spout's word on one of its partitions.
+    pub fn report(&mut self, partition: Partition, supply: Supply, outbox: &mut Outbox) {
+        self.collect(Some(0), outbox);
+        self.partitions.note((partition, 0), supply, outbox);
+        self.partitions.note((Partition::NONE, 0), Supply::Ended, outbox);
+    }
+
+    /// No word may come any more of the partitions that are behind, so they are left to go idle.
+    pub fn lose_track(&mut self, outbox: &mut Outbox) {
+        self.partitions.note_all(None, Supply::CaughtUp, outbox);
     }
 
     /// Credits what was stamped since the last call to a channel, or else to all.
     pub fn collect(&mut self, channel: Option<usize>, outbox: &mut Outbox) {
-        let each = outbox.stamped.len();
-        for (index, stamped) in outbox.stamped.iter_mut().enumerate() {
-            let Some(time) = stamped.take() else { continue };
-            outbox.latest = outbox.latest.max(time);
-            let (first, count) = channel.map_or((0, usize::MAX), |channel| (channel, 1));
-            for hand in self.stamps.iter_mut().skip(first * each + index).step_by(each).take(count)
-            {
-                *hand = (Mark { time: hand.0.time.max(time), is_idle: false }, None);
-            }
-        }
+        self.partitions.collect(channel, outbox);
+    }
+
+    /// Collects, and has what is emitted from here on belong to this partition.
+    pub fn turn_to(&mut self, partition: Partition, channel: Option<usize>, outbox: &mut Outbox) {
+        self.collect(channel, outbox);
+        self.partitions.turn_to(partition, outbox);
     }
 
     /// Notes that all which came before `heard` is handled, and whether more can come from here on.
-    pub fn listen(&mut self, heard: Instant, is_listening: bool) {
+    /// Returns when the next hand goes idle, if it gets no tuple.
+    pub fn listen(&mut self, heard: Instant, is_listening: bool) -> Option<Instant> {
         if self.is_listening {
             self.listened += heard.saturating_duration_since(self.looked);
         }
         (self.looked, self.is_listening) = (self.looked.max(heard), is_listening);
-        for (mark, since) in &mut self.stamps {
-            mark.is_idle |=
-                self.listened - *since.get_or_insert(self.listened) >= self.idle_timeout;
-        }
+        let left = self.partitions.find_silent(self.listened, self.idle_timeout);
+        left.filter(|_| is_listening).map(|left| self.looked + left)
     }
 
-    /// When the next hand goes idle, if it gets no tuple.
-    pub fn idle_at(&self) -> Option<Instant> {
-        let active = self.stamps.iter().filter(|(mark, _)| self.is_listening && !mark.is_idle);
-        let silent =
-            active.map(|(_, since)| self.listened - since.unwrap_or(self.listened)).max()?;
-        Some(self.looked + (self.idle_timeout - silent))
-    }
-
-    /// Sends the task's watermark, which stays below a timer that is `overdue`. Returns when to try
-    /// again, if it is too soon.
+    /// Sends the task's watermark, which stays below a timer that is `overdue`, and its news of
+    /// partitions. Returns when to try again, if it is too soon.
     pub fn send(
         &mut self,
         outbox: &mut Outbox,
         overdue: Option<i64>,
         now: Instant,
     ) -> Option<Instant> {
-        let hands = self.inputs.iter().flatten().chain(self.stamps.iter().map(|hand| &hand.0));
+        let hands = self.inputs.iter().flatten().copied().chain(self.partitions.marks());
         let latest = Mark { time: outbox.latest, is_idle: true };
         let timer = overdue.map(|time| Mark { time: time.saturating_sub(1), is_idle: false });
-        let mut mark = slowest(hands.copied().chain([latest]).chain(timer))?;
         let sent = outbox.watermark.unwrap_or(UNKNOWN);
-        mark.time = mark.time.max(sent.time);
-        if mark == sent {
+        let mark = slowest(hands.chain([latest]).chain(timer))
+            .map(|mark| Mark { time: mark.time.max(sent.time), ..mark })
+            .filter(|mark| self.has_event_time && *mark != sent);
+        if mark.is_none() && !self.partitions.has_news() {
             return None;
         } else if now < self.next_send {
             return Some(self.next_send);
         }
         self.next_send = now + INTERVAL;
-        outbox.send_watermark(mark);
+        self.partitions.tell(outbox);
+        mark.into_iter().for_each(|mark| outbox.send_watermark(mark));
         None
-    }
-
-    fn of_inputs(&self) -> Option<i64> {
-        slowest(self.inputs.iter().flatten().copied()).and_then(Mark::known)
     }
 }
 
 /// When all are idle none is waited for, so the fastest counts.
-fn slowest(hands: impl Iterator<Item = Mark> + Clone) -> Option<Mark> {
-    let active = hands.clone().filter(|mark| !mark.is_idle).min_by_key(|mark| mark.time);
-    active.or_else(|| hands.max_by_key(|mark| mark.time))
+fn slowest(hands: impl Iterator<Item = Mark>) -> Option<Mark> {
+    hands.min_by_key(|mark| (mark.is_idle, if mark.is_idle { !mark.time } else { mark.time }))
 }

@@ -30,6 +30,14 @@ pub(crate) struct Planned {
     pub settings: Settings,
     pub tuning: Tuning,
     pub has_event_time: bool,
+    /// Whether a component downstream of it declares an event time.
+    pub feeds_event_time: bool,
+}
+
+impl Planned {
+    pub fn knows_event_time(&self) -> bool {
+        self.has_event_time || self.feeds_event_time
+    }
 }
 
 impl Plan {
@@ -46,19 +54,26 @@ impl Plan {
         let tunings = components.iter().map(tune).collect::<Result<Vec<_>>>()?;
         let is_checkpointed = (components.iter().zip(&tunings))
             .any(|(component, (_, tuning))| tuning.stateful.unwrap_or(component.is_stateful));
-        let with_event_time = with_event_time(&components);
+        let times = with_event_time(&components).into_iter().zip(feeding_event_time(&components));
         if is_checkpointed {
             dead_letters::extend_to_bolts(&mut components);
         }
 
         let mut next_task = 1;
         let mut planned = Vec::new();
-        for ((component, (settings, tuning)), has_event_time) in
-            components.into_iter().zip(tunings).zip(with_event_time)
+        for ((component, (settings, tuning)), (has_event_time, feeds_event_time)) in
+            components.into_iter().zip(tunings).zip(times)
         {
             let tasks = next_task..next_task + component.tasks as TaskId;
             next_task = tasks.end;
-            planned.push(Planned { component, tasks, settings, tuning, has_event_time });
+            planned.push(Planned {
+                component,
+                tasks,
+                settings,
+                tuning,
+                has_event_time,
+                feeds_event_time,
+            });
         }
         let timeouts = planned.iter().map(|it| it.tuning.message_timeout / (8 * depth.max(1)));
         let queue_time = timeouts.fold(LONGEST_QUEUE_TIME, Duration::min);
@@ -157,6 +172,17 @@ pub(super) fn with_event_time(components: &[Component]) -> Vec<bool> {
         .find(|&it| !found[it] && components[it].inputs.iter().any(|input| found[input.source]))
     {
         found[next] = true;
+    }
+    found
+}
+
+fn feeding_event_time(components: &[Component]) -> Vec<bool> {
+    let mut found = vec![false; components.len()];
+    let mut readers = Vec::from_iter(components.iter().filter(|it| !it.event_times.is_empty()));
+    while let Some(reader) = readers.pop() {
+        let sources = reader.inputs.iter().map(|input| input.source);
+        let new = sources.filter(|&source| !std::mem::replace(&mut found[source], true));
+        readers.extend(new.map(|source| &components[source]));
     }
     found
 }

@@ -23,7 +23,7 @@ pub(crate) struct Desk {
     errors: AtomicU64,
     /// It grows while the task does not run, so this is none either.
     lag: AtomicU64,
-    /// Those that are alive, which are counted only if a snapshot or a drain may have to wait for them.
+    /// Those that are alive, counted only if a snapshot, a drain or a watermark may wait for them.
     handles: AtomicU64,
     /// When the current interval began, and the errors in it.
     recent_errors: Mutex<Option<(Instant, u32)>>,

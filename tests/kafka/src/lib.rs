@@ -7,7 +7,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 
 /// The password of the user `squall`, for PLAIN and for SCRAM-SHA-512.
@@ -108,6 +110,27 @@ impl Broker {
         let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
         let created = futures_executor::block_on(admin.create_topics([&topic], &options));
         created.unwrap().remove(0).unwrap();
+    }
+
+    /// Gives a topic this setting alone, and waits until it has it.
+    pub fn configure(&self, topic: &str, key: &str, value: &str) {
+        let admin: AdminClient<DefaultClientContext> = self.client().create().unwrap();
+        let change = AlterConfig::new(ResourceSpecifier::Topic(topic)).set(key, value);
+        let changed = admin.alter_configs([&change], &AdminOptions::new());
+        futures_executor::block_on(changed).unwrap().remove(0).unwrap();
+        let began = Instant::now();
+        while self.setting(topic, key) != value {
+            assert!(began.elapsed() < PATIENCE, "{topic} keeps its {key}");
+        }
+    }
+
+    /// One of a topic's settings.
+    pub fn setting(&self, topic: &str, key: &str) -> String {
+        let admin: AdminClient<DefaultClientContext> = self.client().create().unwrap();
+        let topics = [ResourceSpecifier::Topic(topic)];
+        let asked = admin.describe_configs(&topics, &AdminOptions::new());
+        let settings = futures_executor::block_on(asked).unwrap().remove(0).unwrap();
+        settings.get(key).unwrap().value.clone().unwrap()
     }
 
     /// A shell in the broker's directory, with Java's options as its arguments and a new log.

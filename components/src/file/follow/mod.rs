@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use squall_dataplane::{Next, Result, Spout, SpoutOutput, Task, ensure};
+use squall_dataplane::{Next, Result, Spout, SpoutOutput, Supply, Task, ensure};
 
 use self::changes::{Changes, LOOK_EVERY};
 use self::log::{Log, Position, State};
@@ -90,13 +90,16 @@ impl<F: Decode> Follower<F> {
     where
         S: Spout<Out = F::Out, Id = RecordId>,
     {
-        if self.turn.1 == 0 && !self.begin_turn()? {
+        if self.turn.1 == 0 && !self.begin_turn(out)? {
             self.has_ended = !self.logs.follows && !self.wants_scan;
             return Ok(if self.has_ended { Next::End } else { Next::Idle });
         }
         let log = &mut self.logs.all[self.turn.0];
         self.turn.1 -= 1;
+        out.read_from(log.number as u32);
         if !log.next(out)? {
+            let supply = if log.tail().ends { Supply::Ended } else { Supply::CaughtUp };
+            out.report_partition(log.number as u32, supply);
             self.wants_scan |= log.tail().is_amiss && log.state != State::Gone;
             (log.is_ready, self.turn.1) = (false, 0);
         }
@@ -107,7 +110,7 @@ impl<F: Decode> Follower<F> {
     }
 
     /// What was rotated is older, and goes first. Files that do not grow are read in order.
-    fn begin_turn(&mut self) -> Result<bool> {
+    fn begin_turn<S: Spout>(&mut self, out: &mut SpoutOutput<S>) -> Result<bool> {
         let Logs { all: logs, follows, .. } = &mut self.logs;
         loop {
             if self.round.is_empty() {
@@ -115,6 +118,9 @@ impl<F: Decode> Follower<F> {
                 let in_turn = (0..logs.len()).map(|index| (first + index) % logs.len());
                 let rotated = (0..logs.len()).filter(|&it| logs[it].state != State::Live);
                 self.round.extend(rotated.chain(in_turn).filter(|&it| logs[it].is_ready));
+                for &index in &self.round {
+                    out.report_partition(logs[index].number as u32, Supply::Behind);
+                }
             }
             let Some(&index) = self.round.front() else { return Ok(false) };
             if !logs[index].is_ready || *follows && logs[index].state == State::Live {
@@ -127,6 +133,7 @@ impl<F: Decode> Follower<F> {
                 self.turn = (index, LINES_IN_TURN);
                 return Ok(true);
             }
+            out.report_partition(logs[index].number as u32, Supply::CaughtUp);
             (logs[index].is_ready, logs[index].seen, self.wants_scan) = (false, None, true);
         }
     }

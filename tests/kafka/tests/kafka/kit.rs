@@ -95,6 +95,7 @@ pub fn committed(broker: &Broker, group: &str, topic: &str, partitions: i32) -> 
 /// A topology whose group is `TOPIC.in`.
 pub fn reading(kafka: &Kafka, topic: &'static str) -> (Topology, squall::SpoutNode<KafkaRecord>) {
     let (mut topology, kafka) = (Topology::new(topic), kafka.clone());
+    topology.set(keys::DRAIN_TIMEOUT, PATIENCE.as_secs());
     let records = topology.spout("in", move || KafkaSpout::new(&kafka, topic));
     (topology, records)
 }
