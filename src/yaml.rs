@@ -68,7 +68,7 @@ impl Properties {
         registry: &Registry,
         runs_here: bool,
     ) -> Result<(Topology, Sources)> {
-        let mut sources = if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("py")) {
+        let mut sources = if streamparse::is_streamparse(file) {
             let (project, flux) = streamparse::to_flux(file)?;
             Sources::text(project.join(file.file_name().unwrap_or_default()), flux)
         } else {

@@ -95,6 +95,14 @@ fn a_streamparse_project_keeps_its_parallelism_settings_streams_and_serializer()
     await_log(command.env("SQUALL_STREAMPARSE_ENV", "test"), |log| {
         log.matches(expected).count() == 3
     });
+
+    let mistaken = r#"
+        from streamparse import ShellSpout, Topology
+        class Mine(Topology):
+            lost = ShellSpout.spec(command="ruby", script="gone.rb", outputs=["x"])"#;
+    write(project.path(), &[("topologies/mine.py", mistaken)]);
+    let (succeeded, _, log) = outcome(&mut command);
+    assert!(!succeeded && log.contains("mine.py: `lost`: there is no gone.rb"), "{log}");
 }
 
 #[test]

@@ -21,6 +21,11 @@ pub(super) enum Message<'a> {
     Sync,
     /// The answer to `save` and to `restore`.
     State(&'a str),
+    /// In the middle of `restore`: which of so many tasks has each of these keys?
+    Owners {
+        keys: ValuesRef<'a>,
+        tasks: usize,
+    },
     /// A spout's input has ended.
     End,
     Log {
@@ -88,6 +93,13 @@ impl<'a> Message<'a> {
             Text("fail") => Self::Fail { id, reason: rare("msg").as_str() },
             Text("sync") => Self::Sync,
             Text("state") => Self::State(rare("state").text()?),
+            Text("owners") => match (rare("keys"), rare("tasks"), flaw) {
+                (.., Some(flaw)) => return Err(flaw),
+                (List(keys), Int(tasks @ 1..=0xffff), _) => {
+                    Self::Owners { keys, tasks: tasks as usize }
+                }
+                _ => bail!("`owners` needs a list `keys` and a number `tasks`"),
+            },
             Text("end") => Self::End,
             Text("log") => Self::Log { text: rare("msg"), level: rare("level") },
             Text("error") => Self::Error { text: rare("msg") },

@@ -1,16 +1,13 @@
 //! Spouts and bolts in any language, as child processes that speak Storm's multilang protocol.
 //!
-//! A [`Script`] says what to run. Each task starts a `process` of it, and converses with that
-//! `child` in `wire` format, beginning with a `handshake`. What is said is up to `spout` and `bolt`.
+//! A [`Script`] says what to run. Each task starts a `child` of it, and exchanges `message`s with
+//! that in `wire` format. What is said is up to `spout` and `bolt`, and at a checkpoint to `keeping`.
 //! `scripts/` holds the client modules that every child finds on its path.
 
-mod backlog;
 mod bolt;
 mod child;
-mod handshake;
 mod keeping;
 mod message;
-mod process;
 mod row;
 mod script;
 mod spout;

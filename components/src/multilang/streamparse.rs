@@ -32,6 +32,11 @@ struct Environment {
     log: Map<String, Value>,
 }
 
+/// Whether a topology's file is in Python, by its name.
+pub fn is_streamparse(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it.eq_ignore_ascii_case("py"))
+}
+
 /// Runs a project's `topologies/NAME.py` in its virtualenv. Returns the project's folder, and the
 /// topology as a file in that folder would have it.
 pub fn to_flux(file: &Path) -> Result<(PathBuf, String)> {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::streamparse::is_streamparse;
 use crate::suggestion::unknown;
 
 /// A part of a file.
@@ -165,7 +166,9 @@ impl Place {
 
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.file.display(), self.line)
+        write!(f, "{}", self.file.display())?;
+        // What is read in its place is generated, and has other lines.
+        if is_streamparse(&self.file) { Ok(()) } else { write!(f, ":{}", self.line) }
     }
 }
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import base64
+import copy
 import json
 import os
 import pickle
@@ -18,13 +19,16 @@ import traceback
 from collections import UserList, deque
 from collections.abc import Iterable, Sequence
 from json.encoder import encode_basestring_ascii as _quote
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, NoReturn, TypeVar
 
 _END = "\nend\n"
 # How long a message may wait for others, and how long one `next` command may last.
 _BATCH_SECONDS = 0.005
 # A call that emits without end reads its replies after so many, so that they do not pile up.
 _MOST_UNANSWERED = 100_000
+_KEYS_PER_MESSAGE = 1000
+
+_Dict = TypeVar("_Dict", bound="dict[Any, Any]")
 
 
 class TaskIds(UserList[int]):
@@ -155,6 +159,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
 # While a `BasicBolt` processes a tuple, the part of a message that anchors to it.
 _anchor = ""
 _component: _Component
+_context: dict[str, Any]
 # The names of the inputs' values, by component and stream.
 _fields: dict[str, dict[str, list[str]]] = {}
 _is_spout = False
@@ -360,6 +365,38 @@ def _keep(request: dict[str, Any]) -> None:
     sendMsgToParent({"command": "state", "state": state})
 
 
+def ownKeys(states: Sequence[_Dict]) -> _Dict:
+    """For `divide`: the entries of all tasks' dictionaries whose keys now come to this one.
+
+    A key is the value of the fields grouping's field, or a tuple of those of its fields.
+    """
+    inputs = _context["source->stream->grouping"].values()
+    if not any(it["type"] == "FIELDS" for streams in inputs for it in streams.values()):
+        raise ValueError("state can follow its keys only behind a fields grouping")
+    tasks = _context["task->component"].items()
+    peers = sorted(int(task) for task, name in tasks if name == _context["componentid"])
+    index, own = peers.index(_context["taskid"]), copy.copy(states[0])
+    own.clear()
+    for saver, state in enumerate(states):
+        keys = list(state)
+        for key, before, now in zip(keys, _owners(keys, len(states)), _owners(keys, len(peers))):
+            if before != saver:
+                raise ValueError(f"{key!r:.80} is no key of the grouping: another task had it")
+            if now == index:
+                own[key] = state[key]
+    return own
+
+
+def _owners(keys: list[Any], tasks: int) -> list[int]:
+    owners: list[int] = []
+    for start in range(0, len(keys), _KEYS_PER_MESSAGE):
+        some = keys[start : start + _KEYS_PER_MESSAGE]
+        fields = [key if isinstance(key, tuple) else [key] for key in some]
+        sendMsgToParent({"command": "owners", "keys": fields, "tasks": tasks})
+        owners += readCommand()["owners"]
+    return owners
+
+
 def _unpickle(state: str) -> Any:
     return pickle.loads(base64.b64decode(state))
 
@@ -397,7 +434,7 @@ class _Component:
         """What `save` returned last is durable, and no rollback will go behind it."""
 
     def _run(self, base: type, optional: list[str], serve: Callable[[], NoReturn]) -> NoReturn:
-        global _component
+        global _component, _context
         _component = self
 
         def is_overridden(name: str) -> bool:
@@ -406,9 +443,9 @@ class _Component:
         # A script that was written for Storm may mean something else by one of these names.
         if is_overridden("save") and is_overridden("restore"):
             optional += ["save", "divide", "committed"]
-        conf, context = initComponent(list(filter(is_overridden, optional)))
+        conf, _context = initComponent(list(filter(is_overridden, optional)))
         try:
-            self.initialize(conf, context)
+            self.initialize(conf, _context)
             # Either mistake would ack every tuple and do nothing.
             main = "nextTuple" if _is_spout else "process"
             if not is_overridden(main):

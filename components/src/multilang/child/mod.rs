@@ -1,20 +1,24 @@
 //! The conversation with one process. Only its start and its checkpoints ever wait.
 
+mod handshake;
+mod pipes;
+mod process;
+mod reports;
+
 use std::collections::VecDeque;
-use std::io::{ErrorKind, Read, Write};
+use std::io::ErrorKind;
 use std::mem;
 use std::os::fd::AsFd;
-use std::process::{ChildStdin, ChildStdout};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use squall_dataplane::{Context, Error, Result, Task, TaskId, anyhow, ensure};
 
-use super::handshake::handshake;
-use super::message::{Emitted, Message};
-use super::process::Process;
-use super::wire::Scan;
+use self::handshake::handshake;
+use self::pipes::{FromChild, READ_BYTES, ToChild};
+use self::process::Process;
+use super::message::Message;
 use super::{Script, Serializer};
 use crate::{Pairs, Value, Values};
 
@@ -26,7 +30,6 @@ const SERIALIZER: &str = "topology.multilang.serializer";
 pub(super) const PULSE: Duration = Duration::from_secs(1);
 /// How long a child has to exit once its input is closed, as in Storm.
 const GRACE: Duration = Duration::from_secs(3);
-const READ_BYTES: usize = 64 << 10;
 const QUOTED_BYTES: usize = 300;
 
 pub(super) struct Child {
@@ -41,24 +44,12 @@ pub(super) struct Child {
     task: Task,
     process: Process,
     serializer: Serializer,
-    stdin: Option<ChildStdin>,
-    unsent: Vec<u8>,
-    /// How much of `unsent` has gone since it was last compacted.
-    sent: usize,
-    is_pipe_full: bool,
-    stdout: ChildStdout,
+    to: ToChild,
+    from: FromChild,
     is_watched: bool,
     has_shaken_hands: bool,
     /// Whether it has ever asked for task ids, and so may be waiting for us at any time.
     has_asked: bool,
-    /// Its output up to `end`: the last message starts at `last`, and the next at `next`.
-    received: Vec<u8>,
-    last: usize,
-    next: usize,
-    end: usize,
-    scan: Scan,
-    /// Whether no whole message is left. Only then is more read, so that the pipe holds it back.
-    wants_more: bool,
     last_progress: Instant,
     timeout: Duration,
 }
@@ -91,24 +82,15 @@ impl Child {
             task: task.clone(),
             process,
             serializer,
-            stdin: Some(stdin),
-            unsent: Vec::new(),
-            sent: 0,
-            is_pipe_full: false,
-            stdout,
+            to: ToChild::new(stdin),
+            from: FromChild::new(stdout),
             is_watched: true,
             has_shaken_hands: false,
             has_asked: false,
-            received: Vec::new(),
-            last: 0,
-            next: 0,
-            end: 0,
-            scan: Scan::default(),
-            wants_more: true,
             last_progress: Instant::now(),
             timeout,
         };
-        serializer.write(hello.view().field(0)?, &mut child.unsent)?;
+        serializer.write(hello.view().field(0)?, &mut child.to.queue)?;
         child.await_pid()?;
         child.has_shaken_hands = true;
         Ok(child)
@@ -133,13 +115,9 @@ impl Child {
     /// Logs what a library prints as it is imported, before any client could prevent that. Returns
     /// whether a message may come next.
     fn skip_stray_lines(&mut self) -> bool {
-        while self.serializer == Serializer::Json && !self.unread().starts_with(b"{") {
-            let Some(end) = memchr::memchr(b'\n', self.unread()) else {
-                self.wants_more = true;
-                return false;
-            };
-            tracing::info!("{}: {}", self.label, String::from_utf8_lossy(&self.unread()[..end]));
-            self.next += end + 1;
+        while self.serializer == Serializer::Json && !self.from.unread().starts_with(b"{") {
+            let Some(line) = self.from.take_line() else { return false };
+            tracing::info!("{}: {}", self.label, String::from_utf8_lossy(line));
         }
         true
     }
@@ -157,9 +135,8 @@ impl Child {
     /// Waits for more output, for a pulse at most.
     fn wait(&mut self) -> Result {
         self.flush();
-        let stdin = self.stdin.as_ref().filter(|_| self.is_pipe_full);
-        let room = stdin.map(|stdin| PollFd::new(stdin.as_fd(), PollFlags::POLLOUT));
-        let output = PollFd::new(self.stdout.as_fd(), PollFlags::POLLIN);
+        let room = self.to.full_pipe().map(|pipe| PollFd::new(pipe, PollFlags::POLLOUT));
+        let output = PollFd::new(self.from.pipe.as_fd(), PollFlags::POLLIN);
         // After an interruption we just look early.
         let _ =
             poll(&mut Vec::from_iter(room.into_iter().chain([output])), PULSE.as_millis() as u16);
@@ -177,28 +154,15 @@ impl Child {
                 Some(_) => break,
             }
         }
-        self.next = self.last;
+        self.from.put_back_message();
         Ok(())
     }
 
-    /// Waits for the answer to `save` or `restore`. A start may take any time.
-    pub fn await_state(&mut self, is_starting: bool) -> Result<String> {
-        let (mut buffer, asked) = (Values::new(), Instant::now());
-        let mut earlier = std::mem::take(&mut self.set_aside);
-        loop {
-            match self.receive(&mut buffer)? {
-                None if is_starting => self.await_start()?,
-                None => self.wait().and_then(|()| self.check_on(Some(asked)))?,
-                Some(Message::State(state)) => {
-                    self.set_aside = earlier;
-                    return Ok(state.into());
-                }
-                Some(Message::Log { .. } | Message::Error { .. } | Message::Metric { .. }) => {}
-                Some(Message::Emit(Emitted { tuple: Err(flaw), .. })) => {
-                    return Err(anyhow!("cannot emit the script's tuple: {flaw}"));
-                }
-                Some(_) => earlier.push_back(buffer.clone()),
-            }
+    /// Waits for more of the answer to a request. For one at its start, that may take any time.
+    pub fn await_more(&mut self, asked: Option<Instant>) -> Result {
+        match asked {
+            Some(_) => self.wait().and_then(|()| self.check_on(asked)),
+            None => self.await_start(),
         }
     }
 
@@ -224,13 +188,13 @@ impl Child {
     /// Queues a message.
     pub fn send<const N: usize>(&mut self, entries: [(&str, Value); N]) -> Result {
         let entries = entries.map(|(key, value)| [key.into(), value]);
-        self.serializer.write(Pairs::new(entries.as_flattened()).into(), &mut self.unsent)
+        self.serializer.write(Pairs::new(entries.as_flattened()).into(), &mut self.to.queue)
     }
 
     pub fn send_task_ids(&mut self, tasks: &[TaskId]) -> Result {
         self.has_asked = true;
         let mut send =
-            |ids: &[Value]| self.serializer.write(Value::List(ids.into()), &mut self.unsent);
+            |ids: &[Value]| self.serializer.write(Value::List(ids.into()), &mut self.to.queue);
         match tasks {
             [only] => send(&[(*only).into()]),
             _ => send(&Vec::from_iter(tasks.iter().map(|&task| task.into()))),
@@ -238,65 +202,43 @@ impl Child {
     }
 
     pub fn unsent_bytes(&self) -> usize {
-        self.unsent.len() - self.sent
+        self.to.unsent_bytes()
     }
 
     /// Writes as much as the pipe takes.
     pub fn flush(&mut self) {
-        let Some(stdin) = self.stdin.as_mut().filter(|_| self.sent < self.unsent.len()) else {
-            return;
-        };
-        match stdin.write(&self.unsent[self.sent..]) {
-            Ok(written) => {
-                self.sent += written;
-                if self.is_pipe_full {
-                    self.last_progress = Instant::now();
-                }
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // It has closed its input. Its output, or its silence, will tell why.
-            Err(_) => self.sent = self.unsent.len(),
-        }
-        self.is_pipe_full = self.sent < self.unsent.len();
-        if 2 * self.sent >= self.unsent.len() {
-            self.unsent.drain(..self.sent);
-            self.sent = 0;
+        if self.to.flush() {
+            self.last_progress = Instant::now();
         }
     }
 
     /// Whether it loses nothing if its output lies in the pipe for a moment.
     pub fn can_wait(&self) -> bool {
-        !self.has_asked && self.wants_more && self.end < READ_BYTES / 2
+        !self.has_asked && self.from.is_slack()
     }
 
     /// Sets whether its output wakes the task.
     pub fn set_watched(&mut self, is_watched: bool) -> Result {
         match (mem::replace(&mut self.is_watched, is_watched), is_watched) {
-            (false, true) => self.task.watch(&self.stdout),
-            (true, false) => self.task.unwatch(&self.stdout),
+            (false, true) => self.task.watch(&self.from.pipe),
+            (true, false) => self.task.unwatch(&self.from.pipe),
             _ => Ok(()),
         }
     }
 
     /// Reads more of its output. Returns false once all that it wrote has been received.
     pub fn fill(&mut self) -> Result<bool> {
-        if !self.wants_more {
+        if !self.from.wants_more() {
             return Ok(true);
-        }
-        if self.next > 0 {
-            self.received.copy_within(self.next..self.end, 0);
-            (self.last, self.next, self.end) = (0, 0, self.end - self.next);
         }
         // An escape takes six bytes for one.
         let limit = 6 * self.task.max_tuple_bytes() + READ_BYTES;
-        if self.end > limit {
+        if self.from.unread().len() > limit {
             return Err(self.blame(anyhow!("a message is longer than {limit} bytes")));
         }
-        self.received.resize(self.received.len().max(self.end + READ_BYTES), 0);
-        match self.stdout.read(&mut self.received[self.end..]) {
+        match self.from.read() {
             Ok(0) => Err(self.obituary()),
-            Ok(bytes) => {
-                (self.end, self.wants_more) = (self.end + bytes, false);
+            Ok(_) => {
                 self.last_progress = Instant::now();
                 Ok(true)
             }
@@ -313,65 +255,33 @@ impl Child {
         }
         let message = self.parse(buffer).map_err(|error| self.blame(error))?;
         match message {
-            Some(Message::Log { text, level }) => self.log(text, level),
+            Some(Message::Log { text, level }) => {
+                reports::log(&self.label, text, level);
+                if level == reports::ERROR_LEVEL {
+                    self.last_error = Some(text.to_string().trim_end().into());
+                }
+            }
             Some(Message::Error { text }) => {
                 let text = text.to_string().trim_end().to_owned();
                 self.task.report_error(format_args!("Shell Process Exception: {text}"));
                 self.last_error = Some(text);
             }
-            Some(Message::Metric { name, kind, value }) => self.measure(name, kind, value),
+            Some(Message::Metric { name, kind, value }) => {
+                reports::measure(&self.task, name, kind, value)
+            }
             _ => {}
         }
         Ok(message)
     }
 
     fn parse<'a>(&mut self, buffer: &'a mut Values) -> Result<Option<Message<'a>>> {
-        self.last = self.next;
-        let unread = &self.received[self.next..self.end];
-        let Some((frame, length)) = self.serializer.frame(unread, &mut self.scan)? else {
-            self.wants_more = true;
-            return Ok(None);
-        };
-        self.wants_more = false;
-        (self.next, self.scan) = (self.next + length, Scan::default());
+        let Some(frame) = self.from.take_message(self.serializer)? else { return Ok(None) };
         let flaw = self.serializer.read(frame, buffer)?;
         Message::of(buffer, flaw).map(Some)
     }
 
     pub fn last_message(&self) -> &[u8] {
-        &self.received[self.last..self.next]
-    }
-
-    fn unread(&self) -> &[u8] {
-        &self.received[self.next..self.end]
-    }
-
-    fn measure(&self, name: &str, kind: Option<&str>, value: Value) {
-        let json = serde_json::to_value(value).unwrap_or_else(|_| value.to_string().into());
-        match (kind, json.as_u64(), json.as_f64()) {
-            (None, ..) => self.task.report_metric(name, json),
-            (Some("counter"), Some(count), _) => self.task.counter(name).add(count),
-            (Some("gauge"), _, Some(level)) => self.task.gauge(name).set(level),
-            (Some("histogram"), _, Some(value)) => self.task.histogram(name).record(value),
-            (Some(kind), ..) => self.task.report_error(format_args!(
-                "the {kind} {name:?} cannot take {value:.200}: a counter takes a whole number \
-                 from 0, and a gauge or a histogram any number"
-            )),
-        }
-    }
-
-    fn log(&mut self, text: Value, level: Value) {
-        let label = &self.label;
-        match level {
-            Value::Int(0) => tracing::trace!("{label}: {text}"),
-            Value::Int(1) => tracing::debug!("{label}: {text}"),
-            Value::Int(3) => tracing::warn!("{label}: {text}"),
-            Value::Int(4) => {
-                tracing::error!("{label}: {text}");
-                self.last_error = Some(text.to_string().trim_end().into());
-            }
-            _ => tracing::info!("{label}: {text}"),
-        }
+        self.from.last_message()
     }
 
     /// An error if it has exited, or has owed an answer for too long without a sign of life. All of
@@ -391,8 +301,8 @@ impl Child {
 
     /// The error for a breach of the protocol in the last message.
     pub fn blame(&self, breach: Error) -> Error {
-        let end = if self.next > self.last { self.next } else { self.end };
-        let written = quote(&self.received[self.last..end]);
+        let whole = Some(self.from.last_message()).filter(|it| !it.is_empty());
+        let written = quote(whole.unwrap_or(self.from.unread()));
         anyhow!("`{}` broke the protocol: {breach:#}. It wrote {written}", self.name)
     }
 
@@ -403,8 +313,8 @@ impl Child {
     fn bury(&mut self, patience: Duration, what: impl FnOnce(String) -> String) -> Error {
         let (status, stderr) = self.process.end(patience);
         let mut error = format!("`{}` {}", self.name, what(status));
-        if !self.unread().trim_ascii().is_empty() {
-            error += &format!(", in the middle of {}", quote(self.unread()));
+        if !self.from.unread().trim_ascii().is_empty() {
+            error += &format!(", in the middle of {}", quote(self.from.unread()));
         }
         let last_words = [stderr, self.last_error.take().unwrap_or_default()].join("\n");
         let last_words = last_words.trim();
@@ -418,12 +328,11 @@ impl Child {
 
     /// Closes its input, which is Storm's way to say that all is over, and lets it exit.
     pub fn dismiss(mut self) {
-        self.flush();
-        self.stdin = None;
+        self.to.close();
         // Its output is thrown away meanwhile, lest it wait for room there.
         let deadline = Instant::now() + GRACE;
         while Instant::now() < deadline && self.wait().is_ok() {
-            (self.next, self.wants_more) = (self.end, true);
+            self.from.discard();
         }
     }
 }

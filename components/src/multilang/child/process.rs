@@ -16,12 +16,12 @@ use squall_dataplane::activity::Badge;
 use squall_dataplane::{Context, Result};
 use tempfile::TempDir;
 
-use super::script::{Script, append_to_variable};
+use crate::multilang::script::{Script, append_to_variable};
 
 const CLIENTS: [(&str, &str); 3] = [
-    ("storm.py", include_str!("scripts/storm.py")),
-    ("storm.js", include_str!("scripts/storm.js")),
-    ("find-storm.js", include_str!("scripts/find-storm.js")),
+    ("storm.py", include_str!("../scripts/storm.py")),
+    ("storm.js", include_str!("../scripts/storm.js")),
+    ("find-storm.js", include_str!("../scripts/find-storm.js")),
 ];
 
 /// Leads the script's process group, and reads a pipe that only the worker has open. However the

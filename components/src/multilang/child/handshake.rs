@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use squall_dataplane::{InputDescription, Result, Task, keys};
 
-use super::Script;
 use crate::Routing;
+use crate::multilang::Script;
 
 pub(super) fn handshake(script: &Script, task: &Task, pid_folder: &Path) -> Result<Value> {
     let mut conf = json!({ "topology.name": task.topology() });

@@ -1,20 +1,21 @@
+//! A bolt's dealings with one child: the tuples that it has, and what it says of them.
+
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::mem;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use squall_dataplane::{
-    Bolt, Context, Emission, Emit, Error, Finish, Held, Input, InputDescription, KeyPart, Output,
-    Result, State, Task, TaskId, Tuple, bail, ensure, keys,
+    Context, Emission, Emit, Error, Finish, Held, InputDescription, KeyPart, Output, Result, State,
+    Task, TaskId, Tuple, bail, keys,
 };
 
 use super::backlog::Backlog;
-use super::child::{Child, PULSE};
-use super::keeping::keep;
-use super::message::{Emitted, Message};
-use super::{FromRow, Script, ToRow};
-use crate::{Value, Values};
+use crate::multilang::child::{Child, PULSE};
+use crate::multilang::keeping::keep;
+use crate::multilang::message::{Emitted, Message};
+use crate::multilang::{FromRow, Script};
+use crate::{Value, Values, ValuesRef};
 
 const MOST_UNSENT_BYTES: usize = 256 << 10;
 /// How often a busy script's output is read. pystorm writes each message by itself, and would spend
@@ -24,19 +25,7 @@ const NAP: Duration = Duration::from_millis(1);
 const LINGER: Duration = Duration::from_secs(5);
 const TICKS_TO_LINGER: f64 = 4.0;
 
-/// A bolt that hands each tuple to a [`Script`], of which each task runs one.
-///
-/// An input is acked when the script acks it. If the script exits, hangs or breaks the protocol,
-/// the inputs that it has fail at once and it is started anew.
-pub struct ShellBolt<In = Values, Out = Values> {
-    script: Script,
-    session: Option<Session>,
-    row: Values,
-    types: PhantomData<fn(In) -> Out>,
-}
-
-/// The life of one child.
-struct Session {
+pub struct Session {
     child: Child,
     backlog: Backlog,
     inputs: Vec<InputDescription>,
@@ -73,136 +62,9 @@ enum Stage {
     Finishing,
 }
 
-impl<In, Out> ShellBolt<In, Out> {
-    /// A bolt that will run the script.
-    pub fn new(script: &Script) -> Self {
-        Self { script: script.clone(), session: None, row: Values::new(), types: PhantomData }
-    }
-}
-
-impl<In: ToRow, Out: FromRow> Bolt for ShellBolt<In, Out> {
-    type In = In;
-    type Out = Out;
-
-    fn prepare(&mut self, task: &Task) -> Result {
-        self.session = Some(Session::start(&self.script, task)?);
-        Ok(())
-    }
-
-    fn state(&mut self, state: &mut State) -> Result {
-        let session = self.session.as_mut().context("the script is not running")?;
-        let task = state.task();
-        if !session.child.handles("save") {
-            return Ok(());
-        }
-        ensure!(
-            task.is_checkpointed() || task.settings().get(keys::STATEFUL)? == Some(false),
-            "the script has `save`, so it needs `stateful: true` (in Rust, the setting {})",
-            keys::STATEFUL
-        );
-        session.waker.wake_by_ref();
-        keep(&mut session.child, state)
-    }
-
-    fn committed(&mut self) -> Result {
-        self.session.as_mut().map_or(Ok(()), |session| session.call("committed"))
-    }
-
-    fn execute(&mut self, input: Input<In>, out: &mut Output<Out>) -> Result {
-        let session = self.session.as_mut().context("the script is not running")?;
-        let row = In::to_row(*input, &self.script.reads, &mut self.row);
-        let (id, (sender, number)) = (session.backlog.next_id(), out.source());
-        let InputDescription { source, stream, .. } = &session.inputs[number];
-        let origin = (source.into(), stream.as_str(), sender.into());
-        let sent = row.and_then(|row| {
-            session.child.check(row.into())?;
-            send(&mut session.child, &session.waker, id as i64, origin, row.into())?;
-            Ok(row.chain(0))
-        });
-        let hash = sent.context("cannot send the tuple to the script")?;
-
-        session.pending.insert(id, Pending { held: input.hold(out), sent: Instant::now(), hash });
-        let is_probe_due = session.backlog.add_tuple();
-        if self.script.suspects.take(hash) {
-            session.doubt()?;
-        } else if is_probe_due {
-            session.probe("__heartbeat", false)?;
-        }
-        if session.is_behind() {
-            out.pause_input();
-        }
-        Ok(())
-    }
-
-    fn tick(&mut self, out: &mut Output<Out>) -> Result {
-        let Some(session) = self.session.as_mut().filter(|it| !it.backlog.has_unread_tick()) else {
-            return Ok(());
-        };
-        let seconds = tick_seconds(out.task())?;
-        let rate =
-            if seconds.fract() == 0.0 { Value::from(seconds as u64) } else { seconds.into() };
-        session.send_system("__system".into(), "__tick", &[rate])?;
-        session.probe("__heartbeat", true)
-    }
-
-    fn wake(&mut self, out: &mut Output<Out>) -> Result {
-        // Later on `finish` listens, so that the engine knows its emits for final.
-        if let Some(session) = self.session.as_mut().filter(|it| it.stage == Stage::Executing)
-            && let Err(error) = session.converse(&self.script, out)
-        {
-            let hashes = session.pending.values().map(|it| it.hash);
-            self.script.suspects.add(hashes.chain(session.last_failed));
-            // They fail in one step, so that the error is reported once.
-            let reason = format!("{error:#}");
-            let held = mem::take(&mut session.pending).into_values().map(|it| it.held);
-            let held = Vec::from_iter(held);
-            if !held.is_empty() {
-                out.anchored_to(&held).fail(&reason);
-            }
-            held.into_iter().for_each(|held| out.ack(held));
-            self.session = None;
-            out.restart(reason);
-        }
-        Ok(())
-    }
-
-    fn drain(&mut self, _: &mut Output<Out>) -> Result {
-        self.session.as_mut().map_or(Ok(()), |session| session.call("drain"))
-    }
-
-    fn finish(&mut self, out: &mut Output<Out>) -> Result<Finish> {
-        let session = self.session.as_mut().context("the script is not running")?;
-        if session.stage == Stage::Executing {
-            (session.stage, session.last_settled) = (Stage::Emptying, Instant::now());
-            session.probe("__heartbeat", false)?;
-        }
-        session.converse(&self.script, out)?;
-        if session.backlog.owes_since().is_some() {
-            return Ok(Finish::Later);
-        }
-        if session.stage == Stage::Emptying {
-            let linger =
-                LINGER + Duration::from_secs_f64(TICKS_TO_LINGER * tick_seconds(out.task())?);
-            if !session.pending.is_empty() && session.last_settled.elapsed() < linger {
-                return Ok(Finish::Later);
-            }
-            session.stage = Stage::Finishing;
-            session.call("finish")?;
-            return Ok(Finish::Again);
-        }
-        session.give_up(Duration::ZERO, out);
-        Ok(Finish::Done)
-    }
-
-    fn cleanup(&mut self) -> Result {
-        self.session.take().into_iter().for_each(|session| session.child.dismiss());
-        Ok(())
-    }
-}
-
 impl Session {
     /// Returns once the script is ready for tuples, which may be long after its handshake.
-    fn start(script: &Script, task: &Task) -> Result<Self> {
+    pub fn start(script: &Script, task: &Task) -> Result<Self> {
         let mut components = task.description().components.into_iter();
         let own = components.find(|component| component.name == task.component());
         let mut session = Self {
@@ -226,7 +88,91 @@ impl Session {
         Ok(session)
     }
 
-    fn is_behind(&self) -> bool {
+    pub fn can_save(&self) -> bool {
+        self.child.handles("save")
+    }
+
+    pub fn keep(&mut self, state: &mut State) -> Result {
+        self.waker.wake_by_ref();
+        keep(&mut self.child, state)
+    }
+
+    /// Returns the tuple's hash.
+    pub fn send_tuple(&mut self, row: ValuesRef, (sender, input): (TaskId, usize)) -> Result<u64> {
+        let InputDescription { source, stream, .. } = &self.inputs[input];
+        let origin = (source.into(), stream.as_str(), sender.into());
+        self.child.check(row.into())?;
+        send(&mut self.child, &self.waker, self.backlog.next_id() as i64, origin, row.into())?;
+        Ok(row.chain(0))
+    }
+
+    /// Keeps the tuple that was just sent.
+    pub fn await_ack(&mut self, held: Held, hash: u64, is_suspect: bool) -> Result {
+        self.pending.insert(self.backlog.next_id(), Pending { held, sent: Instant::now(), hash });
+        match self.backlog.add_tuple() {
+            _ if is_suspect => self.doubt(),
+            true => self.probe("__heartbeat", false),
+            false => Ok(()),
+        }
+    }
+
+    pub fn tick(&mut self, task: &Task) -> Result {
+        if self.backlog.has_unread_tick() {
+            return Ok(());
+        }
+        let seconds = tick_seconds(task)?;
+        let rate =
+            if seconds.fract() == 0.0 { Value::from(seconds as u64) } else { seconds.into() };
+        self.send_system("__system".into(), "__tick", &[rate])?;
+        self.probe("__heartbeat", true)
+    }
+
+    pub fn finish<Out: FromRow>(
+        &mut self,
+        script: &Script,
+        out: &mut Output<Out>,
+    ) -> Result<Finish> {
+        if self.is_executing() {
+            (self.stage, self.last_settled) = (Stage::Emptying, Instant::now());
+            self.probe("__heartbeat", false)?;
+        }
+        self.converse(script, out)?;
+        if self.backlog.owes_since().is_some() {
+            return Ok(Finish::Later);
+        }
+        if self.stage == Stage::Emptying {
+            let linger =
+                LINGER + Duration::from_secs_f64(TICKS_TO_LINGER * tick_seconds(out.task())?);
+            if !self.pending.is_empty() && self.last_settled.elapsed() < linger {
+                return Ok(Finish::Later);
+            }
+            self.stage = Stage::Finishing;
+            self.call("finish")?;
+            return Ok(Finish::Again);
+        }
+        self.give_up(Duration::ZERO, out);
+        Ok(Finish::Done)
+    }
+
+    /// The child has ended. Its tuples fail in one step, so that the error is reported once.
+    pub fn fail_all<Out: Tuple>(&mut self, reason: &str, script: &Script, out: &mut Output<Out>) {
+        script.suspects.add(self.pending.values().map(|it| it.hash).chain(self.last_failed));
+        let held = Vec::from_iter(mem::take(&mut self.pending).into_values().map(|it| it.held));
+        if !held.is_empty() {
+            out.anchored_to(&held).fail(reason);
+        }
+        held.into_iter().for_each(|held| out.ack(held));
+    }
+
+    pub fn dismiss(self) {
+        self.child.dismiss();
+    }
+
+    pub fn is_executing(&self) -> bool {
+        self.stage == Stage::Executing
+    }
+
+    pub fn is_behind(&self) -> bool {
         self.backlog.is_full() || self.child.unsent_bytes() > MOST_UNSENT_BYTES
     }
 
@@ -248,12 +194,12 @@ impl Session {
     }
 
     /// Has one of our own clients call a method, if the script has it.
-    fn call(&mut self, method: &str) -> Result {
+    pub fn call(&mut self, method: &str) -> Result {
         if self.child.handles(method) { self.probe(&format!("__{method}"), false) } else { Ok(()) }
     }
 
     /// Hears what the child has to say, and writes what waits. An error is the child's end.
-    fn converse<Out: FromRow>(&mut self, script: &Script, out: &mut Output<Out>) -> Result {
+    pub fn converse<Out: FromRow>(&mut self, script: &Script, out: &mut Output<Out>) -> Result {
         let (has_more, mut buffer) = (self.child.fill()?, mem::take(&mut self.message));
         while out.has_room()
             && let Some(message) = self.child.receive(&mut buffer)?
