@@ -102,7 +102,7 @@ impl Broker {
         ClientConfig::new().set("bootstrap.servers", &self.plain).clone()
     }
 
-    /// Creates a topic.
+    /// Creates a topic, and waits until it is served.
     pub fn topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let admin: AdminClient<DefaultClientContext> = self.client().create().unwrap();
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
@@ -110,6 +110,12 @@ impl Broker {
         let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
         let created = futures_executor::block_on(admin.create_topics([&topic], &options));
         created.unwrap().remove(0).unwrap();
+        // The controller answers before the broker serves it.
+        let (client, began) = (admin.inner(), Instant::now());
+        while (0..partitions).any(|it| client.fetch_watermarks(name, it, PATIENCE).is_err()) {
+            assert!(began.elapsed() < PATIENCE, "{name} is not served");
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Gives a topic this setting alone, and waits until it has it.

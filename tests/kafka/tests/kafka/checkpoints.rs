@@ -147,9 +147,11 @@ fn a_limit_that_is_lowered_under_a_checkpoint_stops_the_run_and_loses_nothing() 
     let broker = broker();
     let (kafka, store) = (numbers(&broker, "lowered", 1, 10), Arc::new(MemoryStore::default()));
     broker.topic("lowered-out", 1, &[]);
+    // So its records make one batch, which is over a limit that a transaction's marker is not.
+    let kafka = kafka.set("linger.ms", 500);
     let worker = copying(&kafka, "lowered", store.clone());
     wait_until(|| worker.metrics().of("in").acked == 10);
-    broker.configure("lowered-out", "max.message.bytes", "10");
+    broker.configure("lowered-out", "max.message.bytes", "100");
     let error = format!("{:#}", worker.stop().unwrap_err());
     assert!(error.contains("topic lowered-out") && error.contains("and resume"), "{error}");
 
