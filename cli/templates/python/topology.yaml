@@ -13,6 +13,7 @@ bolts:
   - id: split
     command: [python3, split.py]
     fields: [word]
+    stateful: false # it keeps nothing that a rollback could lose
     parallelism: 2
   - id: count
     use: count
