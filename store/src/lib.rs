@@ -6,11 +6,8 @@
 
 mod bucket;
 mod durable;
-mod folder;
 mod location;
 mod lock;
-#[cfg(feature = "s3")]
-mod s3;
 
 pub use bucket::Bucket;
 pub use durable::DurableStore;

@@ -1,11 +1,12 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Error, Result, bail, ensure};
-
-use crate::bucket::Objects;
-use crate::folder::Folder;
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
 
 /// A folder, or `s3://BUCKET/PREFIX`.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +18,7 @@ pub enum Location {
         /// The bucket, which has to exist.
         bucket: String,
         /// What all names start with.
-        prefix: String,
+        prefix: Path,
     },
 }
 
@@ -26,17 +27,26 @@ impl Location {
     pub fn join(&self, name: &str) -> Self {
         match self.clone() {
             Self::Folder(folder) => Self::Folder(folder.join(name)),
-            Self::S3 { bucket, prefix } => {
-                Self::S3 { bucket, prefix: format!("{prefix}/{name}").trim_matches('/').into() }
-            }
+            Self::S3 { bucket, prefix } => Self::S3 { bucket, prefix: prefix.join(name) },
         }
     }
 
-    pub(crate) fn open(&self) -> Result<Box<dyn Objects>> {
+    /// A client, and the prefix to give it.
+    pub(crate) fn client(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
         match self {
-            Self::Folder(folder) => Ok(Box::new(Folder::open(folder)?)),
+            Self::Folder(folder) => {
+                let client = LocalFileSystem::new_with_prefix(folder)?.with_fsync(true);
+                Ok((Arc::new(client), Path::default()))
+            }
             #[cfg(feature = "s3")]
-            Self::S3 { bucket, prefix } => Ok(Box::new(crate::s3::S3::open(bucket, prefix)?)),
+            Self::S3 { bucket, prefix } => {
+                // Whichever the program has installed will do.
+                #[expect(deprecated, reason = "the alternative slows every job's first build")]
+                let _ = rustls::crypto::ring::default_provider().install_default();
+                let client =
+                    object_store::aws::AmazonS3Builder::from_env().with_bucket_name(bucket);
+                Ok((Arc::new(client.build()?), prefix.clone()))
+            }
             #[cfg(not(feature = "s3"))]
             Self::S3 { .. } => bail!("this job was built without Squall's feature `s3`"),
         }
@@ -54,9 +64,7 @@ impl FromStr for Location {
             "s3" => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 ensure!(!bucket.is_empty(), "{text} names no bucket");
-                #[cfg(feature = "s3")]
-                object_store::path::Path::parse(prefix)?;
-                Ok(Self::S3 { bucket: bucket.into(), prefix: prefix.trim_matches('/').into() })
+                Ok(Self::S3 { bucket: bucket.into(), prefix: Path::parse(prefix)? })
             }
             _ => bail!("checkpoints go to a folder or to s3://BUCKET/PREFIX, not to {text:?}"),
         }
