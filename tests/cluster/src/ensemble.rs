@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::network::Network;
 
-const MANUAL: &str = include_str!("../../../docs/cluster-operations.md");
+const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cluster-operations.md");
 
 pub const PORT: u16 = 2281;
 /// What a server logs once it has caught up with the leader.
@@ -14,7 +14,8 @@ pub const JOINED: &str = "following - broadcast";
 
 /// The server on `host`, from 1. Ids count down, so that the first host wins the election.
 pub fn member(host: usize, directory: &Path, credentials: &Path) -> Command {
-    let (_, rest) = MANUAL.split_once("zoo.cfg <<'END'\n").expect("the manual has a zoo.cfg");
+    let manual = fs::read_to_string(MANUAL).unwrap();
+    let (_, rest) = manual.split_once("zoo.cfg <<'END'\n").expect("the manual has a zoo.cfg");
     let mut config = rest[..rest.find("END\n").expect("and its end")]
         .replace("/var/lib/zookeeper", "./data")
         .replace("/etc/zookeeper/conf", credentials.to_str().unwrap());
