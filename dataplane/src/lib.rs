@@ -26,6 +26,7 @@ extern crate self as squall;
 pub mod activity;
 mod api;
 mod batch;
+#[doc(hidden)]
 pub mod call;
 mod checkpoint;
 mod distribution;
@@ -36,6 +37,7 @@ mod executor;
 mod fuzz;
 mod link;
 mod metrics;
+#[doc(hidden)]
 pub mod os;
 mod post;
 mod settings;
@@ -47,26 +49,31 @@ mod tuple;
 mod worker;
 
 pub use anyhow::{Context, Error, anyhow, bail, ensure};
-#[doc(hidden)]
-pub use rkyv::ser::allocator::Arena;
 pub use squall_macros::Tuple;
 
 pub use api::*;
 pub use checkpoint::{Checkpoint, CheckpointStore, MemoryStore};
 pub use distribution::Distribution;
 pub use emit::{Emission, Held, Output, Partials, SpoutEmission, SpoutOutput, Targets};
-pub use link::{Gate, Guard, Network, Peer, Wire};
 pub use metrics::{CheckpointMetrics, Counters, Inexact, Latency, Metrics, TaskMetrics};
 pub use settings::{Backoff, Settings, Start, keys};
 pub use state::{KeyedState, State, Timers};
 pub use topology::{
     BoltNode, ComponentDescription, Description, Grouping, InputDescription, Node, Plan, Side,
-    SpoutNode, Stream, Topology, bolt_fn, check_name,
+    SpoutNode, Stream, Topology, bolt_fn,
 };
-pub use tuple::{
-    Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple, chain_list, chain_map,
+pub use tuple::{Element, Emit, KEY_GROUPS, Key, KeyPart, KeyWriter, List, Map, Tuple};
+pub use worker::Worker;
+
+// For Squall's other crates, and for derived code. A job needs none of it.
+#[doc(hidden)]
+pub use {
+    link::{Gate, Guard, Network, Peer, Wire},
+    rkyv::ser::allocator::Arena,
+    topology::check_name,
+    tuple::{chain_list, chain_map},
+    worker::{Assignment, Cores, Event, Peek, RecentError, Remote},
 };
-pub use worker::{Assignment, Cores, Event, Peek, RecentError, Remote, Worker};
 
 /// Success, or any error.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Cause, Checkpoints};
 use crate::post::Blame;
+use crate::worker::Phase;
 use crate::{DeadLetter, Task, TaskId, anyhow, counted, lock};
 
 /// A copy of a bolt's input.
@@ -85,7 +86,7 @@ pub(crate) fn roll_back_for_orphan(task: &Task, checkpoints: &Checkpoints, error
     let (tries, since) = checkpoints.suspects.set_back(task.id());
     let is_overdue =
         checkpoints.will_end.load(SeqCst) || since.elapsed() >= task.tuning().message_timeout;
-    if tries >= task.tuning().max_tries && is_overdue {
+    if tries >= task.tuning().max_tries && is_overdue && task.shared().phase() < Phase::Closing {
         let (name, tries) = (task.component(), counted(tries.into(), "time"));
         task.shared().fate.fail(anyhow!("`{name}`: {error} (tried {tries})"));
     }

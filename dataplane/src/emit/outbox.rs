@@ -176,12 +176,9 @@ impl Outbox {
         let envelope = lane.envelope(Kind::Tuples, self.task.id());
         let body = lane.batch.seal();
         self.task.desk().taps.offer(envelope, body);
-        let (load, awaited) = lane.window.take(index, tuples, body.len());
-        let packet = self.mailer.pack(
-            Envelope { awaited, partition: self.partition, ..envelope },
-            Some(load),
-            body,
-        );
+        let (load, awaited) = lane.window.take(index, tuples, body.len(), || self.task.now());
+        let envelope = Envelope { awaited, partition: self.partition, ..envelope };
+        let packet = self.mailer.pack(envelope, Some(load), body);
         self.task.shared().post.post(packet);
 
         (lane.run, lane.plain_tuples, lane.marker, self.marker) = (RunId::NONE, 0, None, None);
@@ -211,7 +208,7 @@ impl Outbox {
         if let (Receipt::Sender(Some(load)), Some(waited)) = (packet.receipt, packet.waited) {
             let window = &mut self.lanes[load.lane].window;
             let was_full = window.is_full();
-            window.give_back(load, waited, self.task.shared().plan.queue_time);
+            window.give_back(load, waited, &self.task.shared().plan.queue_time, || self.task.now());
             self.note_room(load.lane, was_full);
         }
         self.mailer.reuse(packet);

@@ -82,7 +82,7 @@ impl Gate {
         match timeout(PATIENCE, call).await?.with_context(|| format!("calling {address}"))? {
             (WELCOME, wire) => Ok(wire),
             (REPLACED, _) => {
-                shared.tell(Event::Replaced);
+                shared.fate.tell(Event::Replaced);
                 future::pending().await
             }
             _ => bail!("{address} does not expect this worker"),

@@ -189,7 +189,7 @@ impl Session {
         self.manifest.credits.clear();
         for (_, packet) in mem::take(&mut self.sent) {
             // Just the time allowed, which leaves the sender's window as it is.
-            self.give_back(packet, self.shared.plan.queue_time);
+            self.give_back(packet, *self.shared.plan.queue_time.start());
         }
         // The peer sees the break for itself, but other workers' spouts would not.
         for task in

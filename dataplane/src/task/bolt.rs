@@ -133,6 +133,17 @@ impl<B: Bolt> BoltTask<B> {
         self.outlet.iter().for_each(|outlet| outlet.send(&mut self.out, is_last, || None));
     }
 
+    fn wake_and_tick(&mut self, now: Instant) {
+        if self.stage == Stage::Executing && self.out.has_room() {
+            let is_due =
+                self.out.wake_at.take_if(|time| *time <= now).is_some() | self.take_alarm();
+            if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
+                self.call(B::wake);
+            }
+            self.tick_if_due(now);
+        }
+    }
+
     fn tick_if_due(&mut self, now: Instant) {
         if let (Some(due), Some(interval)) = (self.next_tick, self.task.tuning().tick)
             && due <= now
@@ -143,8 +154,25 @@ impl<B: Bolt> BoltTask<B> {
         }
     }
 
+    fn execute(&mut self, slice: &mut Slice) {
+        while self.has_input() && self.out.has_room() {
+            if self.take_up_packet(slice)
+                && let Some(packet) = self.queue.pop_front()
+            {
+                self.out.outbox.read.push(packet);
+                if mem::take(&mut self.cursor) >= ACKS_WORTH_SENDING {
+                    self.out.outbox.flush_acks();
+                    self.out.outbox.give_back_read(self.task.now());
+                }
+            }
+            if slice.calls >= slice.quota || self.task.desk().is_paused() {
+                break;
+            }
+        }
+    }
+
     /// Works on the first packet of the queue. Returns whether it got to its end.
-    fn take_turn(&mut self, slice: &mut Slice) -> bool {
+    fn take_up_packet(&mut self, slice: &mut Slice) -> bool {
         let envelope = self.queue[0].0.envelope;
         if !matches!(envelope.kind, Kind::Watermark | Kind::Notice) {
             self.is_pressed = envelope.awaited;
@@ -262,6 +290,45 @@ impl<B: Bolt> BoltTask<B> {
         Some(deadline)
     }
 
+    fn send_marker(&mut self) {
+        // With acking off, only the markers tell that held tuples are through.
+        let is_dry = self.channels.are_dry()
+            && (self.participant.is_some() || self.task.desk().handles() == 0);
+        self.out.outbox.counters.flowing = !is_dry || self.out.outbox.counters.queued > 0;
+        if self.stage == Stage::Done {
+            self.out.outbox.mark(Kind::End);
+        } else if is_dry {
+            self.out.outbox.mark(Kind::Drain);
+        }
+    }
+
+    fn step(&self, deadline: Option<Instant>) -> Step {
+        match self.stage {
+            // A batch on its way back rings the bell.
+            _ if !self.out.has_room() => Step::Idle(deadline),
+            _ if self.has_input() => Step::Busy,
+            Stage::Executing if self.out.overdue_alarm().is_some() => Step::Busy,
+            Stage::Executing => {
+                let times =
+                    [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due(), deadline];
+                Step::Idle(times.into_iter().flatten().min())
+            }
+            Stage::Finishing => Step::Busy,
+            Stage::Done => Step::Idle(None),
+        }
+    }
+
+    fn may_finish(&self) -> bool {
+        self.queue.is_empty()
+            && self.channels.have_ended()
+            && self.stage != Stage::Done
+            && self.out.has_room()
+            && self.out.outbox.restart.is_none()
+            // An end that follows a commit can overtake the news of it.
+            && !self.participant.as_ref().is_some_and(Participant::awaits_commit)
+            && !self.task.shared().is_doomed()
+    }
+
     fn finish(&mut self) -> Result {
         self.stage = Stage::Finishing;
         let emitted = self.out.outbox.counters.emitted;
@@ -312,40 +379,12 @@ impl<B: Bolt> Role for BoltTask<B> {
         if let Some((participant, bolt)) = self.participant.as_mut().zip(self.bolt.as_mut()) {
             participant.pass_on_commit(&mut self.out.outbox, false, |_| bolt.committed());
         }
-        if self.stage == Stage::Executing && self.out.has_room() {
-            let is_due =
-                self.out.wake_at.take_if(|time| *time <= slice.began).is_some() | self.take_alarm();
-            if self.task.shared().post.bell(self.task.id()).take_woken() || is_due {
-                self.call(B::wake);
-            }
-            self.tick_if_due(slice.began);
-        }
-
-        while self.has_input() && self.out.has_room() {
-            if self.take_turn(slice)
-                && let Some(packet) = self.queue.pop_front()
-            {
-                self.out.outbox.read.push(packet);
-                if mem::take(&mut self.cursor) >= ACKS_WORTH_SENDING {
-                    self.out.outbox.flush_acks();
-                    self.out.outbox.give_back_read(self.task.now());
-                }
-            }
-            if slice.calls >= slice.quota || self.task.desk().is_paused() {
-                break;
-            }
-        }
-
+        self.wake_and_tick(slice.began);
+        self.execute(slice);
         if let Some(watermarks) = &mut self.watermarks {
             watermarks.turn_to(Partition::NONE, None, &mut self.out.outbox);
         }
-        let may_finish = self.queue.is_empty()
-            && self.channels.have_ended()
-            && self.out.outbox.restart.is_none()
-            // An end that follows a commit can overtake the news of it.
-            && !self.participant.as_ref().is_some_and(Participant::awaits_commit)
-            && !self.task.shared().is_doomed();
-        if may_finish && self.stage != Stage::Done && self.out.has_room() {
+        if self.may_finish() {
             // A run that has failed must not go on to present its totals.
             self.task.shared().fate.outcome()?;
             self.finish()?;
@@ -356,15 +395,7 @@ impl<B: Bolt> Role for BoltTask<B> {
         self.send_dead_letters();
         let has_more = (self.is_pressed || self.has_input()) && !self.channels.are_dry();
         self.out.release_aggregates(slice.began, has_more);
-        // With acking off, only the markers tell that held tuples are through.
-        let is_dry = self.channels.are_dry()
-            && (self.participant.is_some() || self.task.desk().handles() == 0);
-        self.out.outbox.counters.flowing = !is_dry || self.out.outbox.counters.queued > 0;
-        if self.stage == Stage::Done {
-            self.out.outbox.mark(Kind::End);
-        } else if is_dry {
-            self.out.outbox.mark(Kind::Drain);
-        }
+        self.send_marker();
         let deadline = self.checkpoint(slice.began);
         let deadline = deadline.into_iter().chain(self.send_watermark(slice.began)).min();
         if self.watermarks.is_some() {
@@ -372,19 +403,7 @@ impl<B: Bolt> Role for BoltTask<B> {
             self.task.desk().report_watermark(self.out.watermark.or(sent));
         }
 
-        Ok(match self.stage {
-            // A batch on its way back rings the bell.
-            _ if !self.out.has_room() => Step::Idle(deadline),
-            _ if self.has_input() => Step::Busy,
-            Stage::Executing if self.out.overdue_alarm().is_some() => Step::Busy,
-            Stage::Executing => {
-                let times =
-                    [self.next_tick, self.out.wake_at, self.out.outbox.bundles.due(), deadline];
-                Step::Idle(times.into_iter().flatten().min())
-            }
-            Stage::Finishing => Step::Busy,
-            Stage::Done => Step::Idle(None),
-        })
+        Ok(self.step(deadline))
     }
 
     fn abandon(&mut self, panic: &str) -> Result {

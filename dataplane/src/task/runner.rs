@@ -21,7 +21,7 @@ const MOST_CALLS: usize = 1 << 18;
 const REBUILD: Backoff = Backoff { first: Duration::from_millis(1), most: Duration::from_secs(1) };
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum Condition {
     New,
     Running,
     /// After a panic, until this time.
@@ -37,7 +37,7 @@ pub(crate) struct Runner {
     task: Task,
     desk: Arc<Desk>,
     role: Box<dyn Role>,
-    state: State,
+    condition: Condition,
     slice_time: Duration,
     quota: usize,
     most_calls: usize,
@@ -56,7 +56,7 @@ impl Runner {
         Self {
             desk: task.desk().clone(),
             role: (component.new_task)(task.clone()),
-            state: State::New,
+            condition: Condition::New,
             slice_time: (TIME_PER_CHANNEL * channels as u32).clamp(least, LONGEST_SLICE),
             quota: 1,
             // What a spout has emitted must not sit in a batch while it waits for more.
@@ -74,7 +74,7 @@ impl Runner {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state == State::Closed
+        self.condition == Condition::Closed
     }
 
     /// Runs one slice, and moves `now` to its end. A spout that may not emit only reads its mail.
@@ -87,7 +87,7 @@ impl Runner {
             Slice { began: *now, quota: if may_emit { self.quota } else { 0 }, calls: 0 };
         let step = self.advance(&mut slice).unwrap_or_else(|error| {
             self.task.shared().abort(self.task.id(), error);
-            self.state = State::Broken;
+            self.condition = Condition::Broken;
             Step::Idle(None)
         });
         self.role.outbox().flush();
@@ -100,8 +100,8 @@ impl Runner {
         self.meter.after(usage, slice.calls, took, *now);
         self.desk.blocks.store(self.blocks(), Relaxed);
         self.desk.end_slice(self.role.outbox(), took, *now);
-        if self.state == State::Running && self.role.is_done() {
-            self.close(State::Done, Milestone::Finished);
+        if self.condition == Condition::Running && self.role.is_done() {
+            self.close(Condition::Done, Milestone::Finished);
         }
         self.close_if_due();
         step
@@ -109,14 +109,14 @@ impl Runner {
 
     fn advance(&mut self, slice: &mut Slice) -> Result<Step> {
         self.close_if_due();
-        match self.state {
-            State::Broken | State::Closed => Ok(Step::Idle(None)),
-            State::Down(_) if self.task.shared().is_doomed() => Ok(Step::Idle(None)),
-            State::Down(until) if slice.began < until => Ok(Step::Idle(Some(until))),
+        match self.condition {
+            Condition::Broken | Condition::Closed => Ok(Step::Idle(None)),
+            Condition::Down(_) if self.task.shared().is_doomed() => Ok(Step::Idle(None)),
+            Condition::Down(until) if slice.began < until => Ok(Step::Idle(Some(until))),
             // The life before still has its spout, in a call that has not returned.
-            State::New if self.desk.lasting.is_in_use() => Ok(Step::Idle(None)),
-            State::New | State::Down(_) => self.start(),
-            State::Running | State::Done => match attempt(|| self.role.work(slice)) {
+            Condition::New if self.desk.lasting.is_in_use() => Ok(Step::Idle(None)),
+            Condition::New | Condition::Down(_) => self.start(),
+            Condition::Running | Condition::Done => match attempt(|| self.role.work(slice)) {
                 Ok(step) => {
                     if let (Ok(_), Some(error)) = (&step, self.role.outbox().restart.take()) {
                         return self.go_down(&error);
@@ -131,15 +131,15 @@ impl Runner {
 
     fn start(&mut self) -> Result<Step> {
         // Threads and child processes inherit the affinity of the thread that starts them.
-        let started =
-            os::with_affinity(&self.task.shared().affinity, || attempt(|| self.role.start()));
-        match started.unwrap_or_else(|panic| Err(anyhow!(panic))) {
-            Err(error) if self.state == State::New => return Err(error),
+        match os::with_affinity(&self.task.shared().affinity, || guarded(|| self.role.start())) {
+            Err(error) if self.condition == Condition::New => return Err(error),
             Err(error) => return self.go_down(&format!("{error:#}")),
-            Ok(()) if self.state == State::New => self.task.shared().reach(Milestone::Ready),
+            Ok(()) if self.condition == Condition::New => {
+                self.task.shared().reach(Milestone::Ready)
+            }
             Ok(()) => {}
         }
-        self.state = State::Running;
+        self.condition = Condition::Running;
         Ok(Step::Busy)
     }
 
@@ -150,7 +150,7 @@ impl Runner {
         attempt(|| self.role.abandon(panic)).unwrap_or(Ok(()))?;
         self.panics_in_a_row += 1;
         let until = self.task.now() + REBUILD.after(self.panics_in_a_row);
-        self.state = State::Down(until);
+        self.condition = Condition::Down(until);
         Ok(Step::Idle(Some(until)))
     }
 
@@ -162,18 +162,16 @@ impl Runner {
             _ => false,
         };
         if is_due && !self.is_closed() {
-            self.close(State::Closed, Milestone::Closed);
+            self.close(Condition::Closed, Milestone::Closed);
         }
     }
 
-    fn close(&mut self, state: State, milestone: Milestone) {
+    fn close(&mut self, condition: Condition, milestone: Milestone) {
         let shared = self.task.shared();
-        if let Err(error) =
-            attempt(|| self.role.close()).unwrap_or_else(|panic| Err(anyhow!(panic)))
-        {
+        if let Err(error) = guarded(|| self.role.close()) {
             shared.abort(self.task.id(), error);
         }
-        self.state = state;
+        self.condition = condition;
         shared.reach(milestone);
     }
 
@@ -187,8 +185,13 @@ impl Runner {
     }
 }
 
+/// Calls users' code, for which a panic is an error like any other.
+pub(super) fn guarded(call: impl FnOnce() -> Result) -> Result {
+    attempt(call).unwrap_or_else(|panic| Err(anyhow!(panic)))
+}
+
 /// Calls users' code, and turns a panic into its message.
-pub(super) fn attempt<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+fn attempt<T>(call: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(call)).map_err(|payload: Box<dyn Any + Send>| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         format!("panicked: {}", text.or(payload.downcast_ref().copied()).unwrap_or("no message"))

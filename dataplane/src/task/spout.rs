@@ -237,58 +237,68 @@ impl<S: Spout> SpoutTask<S> {
         rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input, may_go_on))
     }
 
+    fn pending(&self) -> usize {
+        let ledger = &self.out.ledger;
+        ledger.pending() + ledger.completed.len() + self.replays.len() + self.unsent()
+    }
+
+    fn count(&mut self) {
+        let pending = self.pending() as u64;
+        let (ledger, outbox) = (&mut self.out.ledger, &mut self.out.output.outbox);
+        outbox.counters.pending = pending;
+        // The ledger has no ids of a journal's records, whose spout hears of them only at a commit.
+        if self.out.journal.is_some() {
+            outbox.counters.acked += ledger.completions.iter().map(|it| it.1).sum::<u64>();
+        }
+        outbox.completions.append(&mut ledger.completions);
+    }
+
     /// Sends the markers, and fails a run that is left with records that will never pass.
     fn conclude(&mut self) -> Result {
         let is_active = self.outbox().counters.active;
         let is_stopped = !is_active && self.task.shared().phase() == Phase::Stopping;
-        let has_ended = self.next == Next::End || is_stopped;
+        let is_exhausted = self.next == Next::End;
+        let has_ended = is_exhausted || is_stopped;
+        let is_settled = self.pending() == 0 && self.attend_at.is_none();
         if has_ended || self.is_finite && self.replays.is_full() {
             self.replays.check_hope(&self.out)?;
         }
-        let pending = self.out.ledger.pending()
-            + self.out.ledger.completed.len()
-            + self.replays.len()
-            + self.unsent();
-        let is_settled = pending == 0 && self.attend_at.is_none();
-        if self.next == Next::End && is_settled {
+        if is_exhausted && is_settled {
             self.replays.check_all_read()?;
         }
-        let outbox = &mut self.out.output.outbox;
-        outbox.counters.pending = pending as u64;
-        outbox.counters.partial = self.is_finite && is_stopped && self.next != Next::End;
-        if self.out.journal.is_some() {
-            outbox.counters.acked += self.out.ledger.completions.iter().map(|it| it.1).sum::<u64>();
-        }
-        outbox.completions.append(&mut self.out.ledger.completions);
+        self.outbox().counters.partial = self.is_finite && is_stopped && !is_exhausted;
 
         // What `finish` does after a stop must stay out of the checkpoint that a later run resumes.
-        let is_over = self.covering.as_ref().is_none_or(|it| it.participant.is_over());
-        let must_conclude = self.covering.as_ref().is_some_and(|it| it.participant.must_conclude);
-        let is_finished = (self.next == Next::End || must_conclude) && is_settled;
-        self.is_done |= has_ended && is_settled && is_over;
-        if self.is_done || is_finished {
+        let participant = self.covering.as_ref().map(|it| &it.participant);
+        let must_conclude = participant.is_some_and(|it| it.must_conclude);
+        self.is_done |= has_ended && is_settled && participant.is_none_or(|it| it.is_over());
+        let standing = match is_settled {
+            true if is_exhausted || must_conclude => Standing::Finished,
+            true if is_stopped => Standing::Stopped,
+            _ => Standing::Running,
+        };
+        if self.is_done || standing == Standing::Finished {
             self.outbox().mark(Kind::End);
         } else if has_ended || !is_active || self.is_checkpoint_due() {
             self.outbox().mark(Kind::Drain);
         }
-
-        let is_due = self.is_checkpoint_due();
-        if let (Some(covering), Some(spout)) = (&mut self.covering, &mut self.spout) {
-            let standing = match (is_finished, is_stopped && is_settled) {
-                (true, _) => Standing::Finished,
-                (_, true) => Standing::Stopped,
-                _ => Standing::Running,
-            };
-            if is_due && (pending == 0 || S::EPHEMERAL) {
-                covering.save(&mut **spout, &mut self.out, standing);
-            }
-            let counters = &mut self.out.output.outbox.counters;
-            counters.suspended = standing == Standing::Stopped;
-            let is_resting = is_settled && (has_ended || !is_active);
-            covering.participant.set_resting(is_resting.then_some(standing));
-            covering.participant.publish(counters);
-        }
+        self.checkpoint(standing, is_settled && (has_ended || !is_active));
         Ok(())
+    }
+
+    /// Saves the position if that is due and can be done.
+    fn checkpoint(&mut self, standing: Standing, is_resting: bool) {
+        let may_save = self.is_checkpoint_due() && (self.pending() == 0 || S::EPHEMERAL);
+        let Some((covering, spout)) = self.covering.as_mut().zip(self.spout.as_deref_mut()) else {
+            return;
+        };
+        if may_save {
+            covering.save(spout, &mut self.out, standing);
+        }
+        let counters = &mut self.out.output.outbox.counters;
+        counters.suspended = standing == Standing::Stopped;
+        covering.participant.set_resting(is_resting.then_some(standing));
+        covering.participant.publish(counters);
     }
 
     fn inherit(&mut self, survivor: SurvivingSpout<S>) -> Option<Box<S>> {
@@ -381,6 +391,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         self.out.leave_partition();
         let has_more = self.next == Next::More && self.may_ask();
         self.out.output.release_aggregates(slice.began, has_more);
+        self.count();
         self.conclude()?;
         let watermark_at = self.send_watermark(slice.began);
         Ok(self.step(slice, watermark_at))

@@ -5,10 +5,10 @@ use std::any::Any;
 use anyhow::Context;
 
 use super::replays::LeftBehind;
-use super::runner::attempt;
+use super::runner::guarded;
 use crate::emit::Journal;
 use crate::worker::Survivor;
-use crate::{Result, Spout, Task, anyhow};
+use crate::{Result, Spout, Task};
 
 pub(super) struct SurvivingSpout<S: Spout> {
     /// `None` if it has panicked, or was closed after its last tuple.
@@ -29,7 +29,7 @@ impl<S: Spout> SurvivingSpout<S> {
 
 impl<S: Spout> Survivor for SurvivingSpout<S> {
     fn close(&mut self) -> Result {
-        attempt(|| close(self.spout.take())).unwrap_or_else(|panic| Err(anyhow!(panic)))
+        guarded(|| close(self.spout.take()))
     }
 }
 

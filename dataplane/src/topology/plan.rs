@@ -1,7 +1,7 @@
 //! A topology that has been checked, with its tasks numbered.
 
 use std::any::TypeId;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -10,8 +10,9 @@ use super::{Component, DEAD_LETTERS, Graph, Subscription, dead_letters};
 use crate::settings::Tuning;
 use crate::{DeadLetter, KEY_GROUPS, Result, Settings, TaskId};
 
-/// However generous the message timeout, no tuple should wait longer than this in one queue.
-const LONGEST_QUEUE_TIME: Duration = Duration::from_millis(100);
+/// However generous the message timeout, no tuple should wait longer than this in one queue, unless
+/// the way to it is slow too.
+const USUAL_QUEUE_TIME: Duration = Duration::from_millis(100);
 
 /// A topology that can run.
 pub struct Plan {
@@ -19,8 +20,9 @@ pub struct Plan {
     pub(super) settings: Settings,
     pub(crate) tuning: Tuning,
     pub(crate) components: Vec<Planned>,
-    /// How long tuples may wait in one queue, so that all queues on a path stay far below a timeout.
-    pub(crate) queue_time: Duration,
+    /// How long tuples may wait in one queue. Even at its end, all queues on a path stay far below
+    /// a timeout.
+    pub(crate) queue_time: RangeInclusive<Duration>,
     is_checkpointed: bool,
 }
 
@@ -76,7 +78,8 @@ impl Plan {
             });
         }
         let timeouts = planned.iter().map(|it| it.tuning.message_timeout / (8 * depth.max(1)));
-        let queue_time = timeouts.fold(LONGEST_QUEUE_TIME, Duration::min);
+        let longest = timeouts.min().unwrap_or(USUAL_QUEUE_TIME);
+        let queue_time = USUAL_QUEUE_TIME.min(longest)..=longest;
         Ok(Self { name, settings, tuning, components: planned, queue_time, is_checkpointed })
     }
 

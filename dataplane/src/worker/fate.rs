@@ -26,13 +26,13 @@ pub struct RecentError {
 pub(crate) struct Fate {
     is_ready: AtomicBool,
     errors: Mutex<Vec<RecentError>>,
-    standing: Mutex<Standing>,
+    progress: Mutex<Progress>,
     changed: Condvar,
     on_event: Box<dyn Fn(Event) + Send + Sync>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct Progress {
     has_finished: bool,
     failure: Option<String>,
 }
@@ -42,7 +42,7 @@ impl Fate {
         Self {
             is_ready: false.into(),
             errors: Mutex::default(),
-            standing: Mutex::default(),
+            progress: Mutex::default(),
             changed: Condvar::new(),
             on_event: Box::new(on_event),
         }
@@ -76,24 +76,24 @@ impl Fate {
     }
 
     pub fn finish(&self) {
-        let mut standing = lock(&self.standing);
-        if standing.failure.is_none() {
-            standing.has_finished = true;
+        let mut progress = lock(&self.progress);
+        if progress.failure.is_none() {
+            progress.has_finished = true;
             self.tell(Event::Finished);
             self.changed.notify_all();
         }
     }
 
     pub fn roll_back(&self) {
-        lock(&self.standing).has_finished = false;
+        lock(&self.progress).has_finished = false;
         self.tell(Event::RollingBack);
     }
 
     /// The first error is the one that counts.
     pub fn fail(&self, error: Error) {
-        let mut standing = lock(&self.standing);
-        if standing.failure.is_none() {
-            let failure = standing.failure.insert(format!("{error:#}"));
+        let mut progress = lock(&self.progress);
+        if progress.failure.is_none() {
+            let failure = progress.failure.insert(format!("{error:#}"));
             self.tell(Event::Fatal(failure.clone()));
             self.changed.notify_all();
         }
@@ -101,8 +101,8 @@ impl Fate {
 
     /// Waits until the run has finished or failed. Returns false on a timeout.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let goes_on = |it: &mut Standing| !it.has_finished && it.failure.is_none();
-        let waited = self.changed.wait_timeout_while(lock(&self.standing), timeout, goes_on);
+        let goes_on = |it: &mut Progress| !it.has_finished && it.failure.is_none();
+        let waited = self.changed.wait_timeout_while(lock(&self.progress), timeout, goes_on);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
@@ -111,6 +111,6 @@ impl Fate {
     }
 
     pub fn outcome(&self) -> Result {
-        lock(&self.standing).failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
+        lock(&self.progress).failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
     }
 }

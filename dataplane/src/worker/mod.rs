@@ -2,6 +2,7 @@
 
 mod assembly;
 mod assignment;
+mod clock;
 mod desk;
 mod fate;
 mod lasting;
@@ -18,6 +19,7 @@ use anyhow::ensure;
 
 pub(crate) use assembly::{Beginning, assemble};
 pub use assignment::{Assignment, Cores};
+pub(crate) use clock::Clock;
 pub(crate) use desk::Desk;
 pub(crate) use fate::Fate;
 pub use fate::RecentError;
@@ -25,7 +27,7 @@ pub(crate) use lasting::Survivor;
 use lives::Lives;
 pub use peek::Peek;
 pub use remote::Remote;
-pub(crate) use shared::{Clock, Distance, Milestone, Phase, Shared};
+pub(crate) use shared::{Distance, Milestone, Phase, Shared};
 
 use crate::{Inexact, Metrics, Peer, Plan, Result, TaskId};
 
@@ -60,6 +62,7 @@ pub struct Worker(Arc<Lives>);
 
 impl Worker {
     /// Starts the assigned tasks. `on_event` is called from their threads, and must not block.
+    #[doc(hidden)]
     pub fn start(
         plan: Arc<Plan>,
         assignment: Assignment,
@@ -84,6 +87,7 @@ impl Worker {
     }
 
     /// Follows peers that have moved or were replaced.
+    #[doc(hidden)]
     pub fn set_peers(&self, peers: Vec<Peer>) {
         self.0.set_peers(peers);
     }
@@ -94,6 +98,7 @@ impl Worker {
     }
 
     /// A handle for other threads.
+    #[doc(hidden)]
     pub fn remote(&self) -> Remote {
         Remote(Arc::downgrade(&self.0))
     }

@@ -2,40 +2,16 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 use crossbeam_utils::sync::Unparker;
 
 use super::assembly::Beginning;
-use super::{Assignment, Desk, Event, Fate};
+use super::{Assignment, Clock, Desk, Event, Fate};
 use crate::checkpoint::{Cause, Checkpoints};
 use crate::post::{Kind, PostOffice};
 use crate::{Error, Metrics, Plan, PositionStore, TaskId, lock, os};
-
-pub(crate) enum Clock {
-    Real,
-    /// The time, and when it began.
-    Simulated(Arc<Mutex<Instant>>, Instant),
-}
-
-impl Clock {
-    #[inline]
-    pub fn now(&self) -> Instant {
-        match self {
-            Self::Real => Instant::now(),
-            Self::Simulated(now, _) => *lock(now),
-        }
-    }
-
-    pub fn millis(&self) -> i64 {
-        let since = match self {
-            Self::Real => std::time::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            Self::Simulated(now, began) => *lock(now) - *began,
-        };
-        since.as_millis() as i64
-    }
-}
 
 /// What the owner wants. From `Stopping` on there is no way back.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
@@ -178,7 +154,7 @@ impl Shared {
         behind[milestone as usize] -= 1;
         match milestone {
             _ if behind[milestone as usize] > 0 => {}
-            Milestone::Ready => self.tell(Event::Ready),
+            Milestone::Ready => self.fate.tell(Event::Ready),
             Milestone::Finished if self.is_doomed() => {}
             Milestone::Finished => self.fate.finish(),
             Milestone::Closed => self.has_closed.notify_all(),
@@ -190,15 +166,11 @@ impl Shared {
         drop(self.has_closed.wait_timeout_while(lock(&self.behind), timeout, is_open));
     }
 
-    pub fn tell(&self, event: Event) {
-        self.fate.tell(event);
-    }
-
     pub fn report_error(&self, task: TaskId, error: &str) {
         if self.phase() < Phase::Closing && self.desk(task).may_report_error(self.clock.now()) {
             let component = self.plan.component_of(task).component.name.clone();
             tracing::warn!("`{component}` (task {task}): {error}");
-            self.tell(Event::Error { task, component, error: error.into() });
+            self.fate.tell(Event::Error { task, component, error: error.into() });
         }
     }
 
