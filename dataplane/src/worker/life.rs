@@ -58,10 +58,12 @@ impl Life {
             self.shared.set_phase(Phase::Gone);
             self.doorbells.iter().for_each(|doorbell| doorbell.interrupt());
         }
+        // At once, or closing its sockets might remove the paths of those that take their place.
+        drop(lock(&self.executors[0].agenda).link.take());
     }
 
     /// After its end, takes from it what the next life needs, which a thread that is left behind
-    /// would keep: the worker's address, the surviving spouts and the agendas.
+    /// would keep: the surviving spouts and the agendas.
     pub fn vacate(&self) -> Result<Vec<Agenda>> {
         let vacate = |executor: &Arc<Executor>| {
             for (task, seat) in &executor.seats {
@@ -73,7 +75,7 @@ impl Life {
             }
             let blank = Agenda::new(executor.seats.len(), false)?;
             let mut agenda = mem::replace(&mut *lock(&executor.agenda), blank);
-            (agenda.link, agenda.mailboxes) = (None, Vec::new());
+            agenda.mailboxes.clear();
             Ok(agenda)
         };
         self.executors.iter().map(vacate).collect()

@@ -68,7 +68,10 @@ fn without_dead_letters_it_fails_even_an_endless_run() -> Result {
         job.sum(&mut topology, &numbers);
         // Checkpoints are committed between the ticks, and do not count as progress.
         let (ticker, _) = probe(&mut topology, "ticker", |call, out| {
-            Ok(matches!(call, Call::Tick).then(|| out.emit(7)).unwrap_or(()))
+            if let Call::Tick = call {
+                out.emit(7);
+            }
+            Ok(())
         });
         let ticker = ticker.tick_every(30 * MILLISECOND).shuffle(&numbers);
         check(&mut topology, way, &[7]).shuffle(&ticker);
