@@ -27,6 +27,8 @@ const LOOK_AGAIN: Backoff =
     Backoff { first: Duration::from_millis(1), most: Duration::from_millis(50) };
 /// Bounds the library's own retries, which back off to half a minute.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(300);
+/// The library can keep a connection open for good, if its socket is dropped during the handshake.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -118,7 +120,8 @@ impl Connection {
 
     pub async fn greet(&mut self, ours: &Hello) -> Result<Hello> {
         self.send(serde_json::to_vec(ours)?.into()).await?;
-        let reply = self.receive().await?;
+        let reply = tokio::time::timeout(GREETING_TIMEOUT, self.receive()).await;
+        let reply = reply.context("it does not greet")??;
         Ok(serde_json::from_slice(reply.get(0).context("an empty greeting")?)?)
     }
 }
