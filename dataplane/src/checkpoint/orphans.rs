@@ -11,6 +11,9 @@ use crate::post::Blame;
 use crate::worker::Phase;
 use crate::{DeadLetter, Task, TaskId, anyhow, counted, lock};
 
+/// A tuple that panics for the first time may never come again, or be one of many that do.
+const STRANGERS_PER_TRY: u32 = 4;
+
 /// A copy of a bolt's input.
 pub(crate) struct Specimen {
     /// As [`Output::source`](crate::Output::source) has it.
@@ -51,21 +54,22 @@ impl Orphan {
         let (desk, suspects) = (task.desk(), &checkpoints.suspects);
         let mut open = lock(&desk.orphans.0);
         let Some(waiting) = open.as_mut() else { return false };
-        let (Blame::Panic, Some(tuple)) = (blame, &self.tuple) else {
+        if blame == Blame::Record {
             waiting.push(self);
             desk.pause();
             task.shared().post.bell(task.id()).ring();
             return true;
-        };
+        }
+        let Some(tuple) = &self.tuple else { return false };
         // The task has lost its memory, so the tuple has to be known again after the rollback.
-        match suspects.strike(task, &tuple.bytes) {
-            tries if tries >= task.tuning().max_tries => {
-                suspects.condemn(task, self.into_letter(task, tries));
-                suspects.forgive(task.id());
-            }
-            // Its bytes may never come again.
-            1 => roll_back_for_orphan(task, checkpoints, &self.error),
-            _ => {}
+        let (tries, most) = (suspects.strike(task, &tuple.bytes), task.tuning().max_tries);
+        if tries == 1 && most > 1 {
+            set_back(task, checkpoints, &self.error, most.saturating_mul(STRANGERS_PER_TRY));
+            return true;
+        }
+        suspects.forgive(task);
+        if tries >= most {
+            suspects.condemn(task, self.into_letter(task, tries));
         }
         true
     }
@@ -81,12 +85,16 @@ impl Orphan {
     }
 }
 
-/// Fails the run if the task has got nowhere for too long. An endless one sits out a short outage.
 pub(crate) fn roll_back_for_orphan(task: &Task, checkpoints: &Checkpoints, error: &str) {
-    let (tries, since) = checkpoints.suspects.set_back(task.id());
+    set_back(task, checkpoints, error, task.tuning().max_tries);
+}
+
+/// Fails the run if the component has got nowhere for too long. An endless one sits out a short outage.
+fn set_back(task: &Task, checkpoints: &Checkpoints, error: &str, most_tries: u32) {
+    let (tries, since) = checkpoints.suspects.set_back(task);
     let is_overdue =
         checkpoints.will_end.load(SeqCst) || since.elapsed() >= task.tuning().message_timeout;
-    if tries >= task.tuning().max_tries && is_overdue && task.shared().phase() < Phase::Closing {
+    if tries >= most_tries && is_overdue && task.shared().phase() < Phase::Closing {
         let (name, tries) = (task.component(), counted(tries.into(), "time"));
         task.shared().fate.fail(anyhow!("`{name}`: {error} (tried {tries})"));
     }

@@ -102,7 +102,7 @@ impl Participant {
         let suspects = &self.checkpoints().suspects;
         outbox.screen.iter_mut().for_each(|screen| suspects.pardon(&self.task, screen));
         if self.saved_work > self.covered_work {
-            suspects.forgive(self.task.id());
+            suspects.forgive(&self.task);
         }
         self.has_hurried = false;
         match committed(self.committed) {

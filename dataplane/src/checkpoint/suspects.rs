@@ -20,7 +20,7 @@ pub(crate) struct Suspects {
     /// By their keeper and their hash.
     tries: Mutex<HashMap<(TaskId, u64), u32>>,
     condemned: Mutex<HashMap<(TaskId, u64), DeadLetter>>,
-    /// By task, the rollbacks for orphans since any of its work was committed, and the first's time.
+    /// By keeper, the rollbacks for orphans since any of its work was committed, and the first's time.
     setbacks: Mutex<HashMap<TaskId, (u32, Instant)>>,
     /// Until when combiners fold nothing, so that a failure names its record.
     pub apart_until: Mutex<Option<Instant>>,
@@ -56,13 +56,13 @@ impl Suspects {
         }
     }
 
-    pub fn set_back(&self, task: TaskId) -> (u32, Instant) {
+    pub fn set_back(&self, task: &Task) -> (u32, Instant) {
         let mut setbacks = lock(&self.setbacks);
-        *setbacks.entry(task).and_modify(|it| it.0 += 1).or_insert((1, Instant::now()))
+        *setbacks.entry(keeper(task)).and_modify(|it| it.0 += 1).or_insert((1, Instant::now()))
     }
 
-    pub fn forgive(&self, task: TaskId) {
-        lock(&self.setbacks).remove(&task);
+    pub fn forgive(&self, task: &Task) {
+        lock(&self.setbacks).remove(&keeper(task));
     }
 }
 

@@ -327,6 +327,12 @@ impl Outbox {
         self.task.shared().roll_back(Cause::Tuple);
     }
 
+    /// Fails a call that has no input. What it has left undone cannot become a dead letter.
+    pub fn fail_call(&mut self, error: &str) {
+        let anchors = self.branch();
+        report_failure(&self.task, &anchors, error, Blame::Shared, None);
+    }
+
     #[cold]
     pub fn fail_with(&mut self, error: Error) {
         self.fail(&format!("{error:#}"));

@@ -108,7 +108,13 @@ impl Bell {
     pub fn watch(&self, source: BorrowedFd, interest: Interest) -> io::Result<()> {
         self.home.watching.store(true, Relaxed);
         let source = &mut SourceFd(&source.as_raw_fd());
-        self.home.registry.register(source, Token(self.slot), interest)
+        match self.home.registry.register(source, Token(self.slot), interest) {
+            // The descriptor has outlived a component that watched it.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                self.home.registry.reregister(source, Token(self.slot), interest)
+            }
+            registered => registered,
+        }
     }
 
     pub fn unwatch(&self, source: BorrowedFd) -> io::Result<()> {

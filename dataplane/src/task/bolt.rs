@@ -123,7 +123,7 @@ impl<B: Bolt> BoltTask<B> {
     /// Calls a method that has no input to fail.
     fn call(&mut self, method: fn(&mut B, &mut Output<B::Out>) -> Result) {
         if let Some(Err(error)) = self.bolt.as_mut().map(|bolt| method(bolt, &mut self.out)) {
-            self.task.shared().report_fault(self.task.id(), &format!("{error:#}"));
+            self.out.outbox.fail_call(&format!("{error:#}"));
         }
         self.send_dead_letters();
     }
@@ -408,12 +408,8 @@ impl<B: Bolt> Role for BoltTask<B> {
 
     fn abandon(&mut self, panic: &str) -> Result {
         ensure!(self.stage == Stage::Executing, "`finish` {panic}");
-        if self.executing_from.is_some() {
-            let tuple = last_executed(&self.queue, self.cursor, self.out.source);
-            self.out.outbox.fail_by_panic(panic, tuple);
-        } else {
-            self.task.shared().report_fault(self.task.id(), panic);
-        }
+        let executing = |_| last_executed(&self.queue, self.cursor, self.out.source);
+        self.out.outbox.fail_by_panic(panic, self.executing_from.and_then(executing));
         self.stop_executing();
         (self.out.is_input_paused, self.out.wake_at, self.out.alarm) = (false, None, None);
         drop(self.bolt.take());

@@ -237,6 +237,15 @@ impl<S: Spout> SpoutTask<S> {
         rejected.try_for_each(|input| self.replays.reject(spout, &mut self.out, input, may_go_on))
     }
 
+    /// For untracked tuples that could not be sent.
+    fn bury_orphans(&mut self) {
+        if self.task.desk().has_outlet {
+            for orphan in self.task.desk().orphans.take(false) {
+                self.replays.bury(&mut self.out, None, orphan.into_letter(&self.task, 1));
+            }
+        }
+    }
+
     fn pending(&self) -> usize {
         let ledger = &self.out.ledger;
         ledger.pending() + ledger.completed.len() + self.replays.len() + self.unsent()
@@ -391,6 +400,7 @@ impl<S: Spout> Role for SpoutTask<S> {
         self.out.leave_partition();
         let has_more = self.next == Next::More && self.may_ask();
         self.out.output.release_aggregates(slice.began, has_more);
+        self.bury_orphans();
         self.count();
         self.conclude()?;
         let watermark_at = self.send_watermark(slice.began);

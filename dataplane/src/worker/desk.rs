@@ -32,7 +32,7 @@ pub(crate) struct Desk {
     pub blocks: AtomicBool,
     published: Mutex<Published>,
     pub lasting: Arc<Lasting>,
-    /// Whether it is a bolt that has a way to dead letters.
+    /// Whether it has a way to dead letters.
     pub has_outlet: bool,
     pub orphans: Orphans,
     pub taps: Taps,
@@ -58,7 +58,8 @@ impl Desk {
             }
         };
         metrics.counters.flowing = !is_spout;
-        let has_outlet = plan.readers_of(id).any(|(.., input)| input.copy_of.is_some());
+        let has_outlet = plan.is_checkpointed()
+            && plan.readers_of(id).any(|(.., input)| input.reads_dead_letters());
         Arc::new(Self {
             paused: false.into(),
             slices: 0.into(),

@@ -105,3 +105,55 @@ fn dead_letters_that_flow_back_into_the_job_make_no_cycle() -> Result {
     assert_eq!(job.results(), sums_of((0..10).filter(|n| *n != 7).chain([101, 1000])));
     Ok(())
 }
+
+#[test]
+fn a_tick_that_always_errs_or_panics_fails_an_endless_run_despite_dead_letters() -> Result {
+    for way in [ERRS_IN, PANICS_IN] {
+        let (job, mut topology) = (Job::default(), topology());
+        topology.set(keys::MAX_TRIES, 3).set(keys::MESSAGE_TIMEOUT, 0.2);
+        let numbers = topology.spout("numbers", || Counter { next: 0, end: 0 });
+        kept_letters(&numbers);
+        job.sum(&mut topology, &numbers);
+        let (ticker, _) = probe(&mut topology, "ticker", |_, _| Ok(()));
+        ticker.tick_every(10 * MILLISECOND).set(way, "tick").shuffle(&numbers);
+        let error = message(job.start(topology)?.wait());
+        assert!(error.starts_with("`ticker`: ") && error.contains("on purpose (tried "), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn more_results_than_tries_may_panic_in_an_order_that_differs_each_time() -> Result {
+    const BAD: &[u64] = &[1, 2, 3, 4, 5, 6, 7];
+    let (job, mut topology) = (Job::default(), topology());
+    let numbers = topology.set(keys::MAX_TRIES, 2).spout("numbers", || IterSpout::new(0..1_u64));
+    let letters = kept_letters(&numbers);
+    let (results, _) = probe(&mut topology, "results", |call, out| {
+        if let Call::Execute(_) = call {
+            let mut all = BAD.to_vec();
+            fastrand::shuffle(&mut all);
+            all.into_iter().for_each(|n| out.unanchored().emit(n));
+        }
+        Ok(())
+    });
+    let check = check(&mut topology, "panic", BAD).shuffle(&results.shuffle(&numbers));
+    job.sum(&mut topology, &check);
+    job.start(topology)?.wait()?;
+    assert_eq!(letters.len(), BAD.len());
+    Ok(())
+}
+
+#[test]
+fn a_spouts_untracked_record_that_is_too_large_becomes_a_dead_letter() -> Result {
+    let mut topology = topology();
+    topology.set(keys::ACKERS, 0).set(keys::STATEFUL, true).set(keys::MAX_TUPLE_BYTES, 2000);
+    let (input, texts) = feed::<String>(&mut topology, "texts");
+    let (passed, letters) = (collect(&texts, "passed"), collect(&texts.dead_letters(), "letters"));
+    ["x".repeat(3000), "short".into()].into_iter().for_each(|text| input.send(text));
+    input.end();
+    topology.run()?;
+    assert_eq!(passed.take(), ["short"]);
+    let [letter] = &letters.take()[..] else { panic!("there should be one letter") };
+    assert_has(&letter.error, "a tuple of 3000 bytes is over the limit");
+    Ok(())
+}

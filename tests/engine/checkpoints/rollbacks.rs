@@ -77,3 +77,18 @@ fn a_checkpoint_waits_for_held_tuples_and_names_their_holder_at_its_deadline() -
     assert_has(&message(job.start(topology)?.wait()), complaint);
     Ok(())
 }
+
+#[test]
+fn a_descriptor_that_outlives_its_bolt_can_be_watched_after_a_rollback() -> Result {
+    let (job, mut topology, is_bad) = (Job::default(), topology(), now_and_then());
+    let sockets = Arc::new(std::os::unix::net::UnixStream::pair()?);
+    let numbers = topology.spout("numbers", || IterSpout::new([4999_u64]));
+    let (watcher, _) = probe(&mut topology, "watcher", move |call, out| {
+        let Call::Execute(n) = call else { return Ok(()) };
+        out.task().watch(&sockets.0)?;
+        refuse(1)(is_bad(*n).into())
+    });
+    watcher.shuffle(&job.sum(&mut topology, &numbers));
+    assert_eq!(job.start(topology)?.wait()?.of("watcher").rollbacks, 1);
+    Ok(())
+}
