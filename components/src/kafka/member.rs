@@ -2,6 +2,7 @@
 //!
 //! It has a thread of its own, because all three go on while the spout is held back or deactivated.
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
@@ -23,6 +24,7 @@ use super::{config, lock};
 const HAND_OVER: Duration = Duration::from_secs(5);
 /// Within the time that a worker gives its tasks to close.
 const LEAVING: Duration = Duration::from_millis(1800);
+const GROUP_PATIENCE: Duration = Duration::from_millis(1500);
 const LAG_INTERVAL: Duration = Duration::from_secs(1);
 /// A poll cannot be interrupted, so this is how soon the thread notices that its spout is gone.
 const POLL: Duration = Duration::from_millis(100);
@@ -53,9 +55,39 @@ pub(super) struct Member {
 struct Search {
     topics: Topics,
     starts: Offsets,
+    /// Where a partition starts of which neither they nor the group know.
+    reset: Offset,
     every: Duration,
     /// When it last looked, and whether it found every topic.
     last: Option<(Instant, bool)>,
+}
+
+impl Search {
+    /// Asks the group itself: left to librdkafka, a query that fails stalls its partitions for ever.
+    fn starts_of(
+        &self,
+        partitions: BTreeSet<(String, i32)>,
+        consumer: &BaseConsumer<Member>,
+    ) -> KafkaResult<TopicPartitionList> {
+        let (mut starts, mut unknown) = (TopicPartitionList::new(), TopicPartitionList::new());
+        for key in partitions {
+            match self.starts.get(&key) {
+                Some(&start) => {
+                    starts.add_partition_offset(&key.0, key.1, Offset::Offset(start))?
+                }
+                None => _ = unknown.add_partition(&key.0, key.1),
+            }
+        }
+        if unknown.count() > 0 {
+            for it in consumer.committed_offsets(unknown, GROUP_PATIENCE)?.elements() {
+                it.error()?;
+                let start =
+                    if let Offset::Offset(_) = it.offset() { it.offset() } else { self.reset };
+                starts.add_partition_offset(it.topic(), it.partition(), start)?;
+            }
+        }
+        Ok(starts)
+    }
 }
 
 /// The spout's end. Dropping it commits and leaves the group.
@@ -80,7 +112,14 @@ impl Membership {
         let every = u64::try_from(refresh).map_or(Duration::MAX, Duration::from_millis);
         let search = match restored {
             Some(starts) => {
-                Some(Search { topics: Topics::new(topics)?, starts, every, last: None })
+                let reset =
+                    config.get("auto.offset.reset").or(config.get("topic.auto.offset.reset"));
+                let reset = match reset.unwrap_or_default().to_lowercase().as_str() {
+                    "smallest" | "earliest" | "beginning" => Offset::Beginning,
+                    "largest" | "latest" | "end" => Offset::End,
+                    _ => Offset::Stored,
+                };
+                Some(Search { topics: Topics::new(topics)?, starts, reset, every, last: None })
             }
             None => consumer
                 .subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
@@ -146,16 +185,14 @@ impl Member {
         }
         let (own, is_complete) = search.topics.find(consumer, &self.reporter);
         search.last = Some((Instant::now(), is_complete));
-        let mut new = TopicPartitionList::new();
-        for key in own {
-            if lock(&self.state).claims.get(&key.0, key.1).is_none()
-                && new.find_partition(&key.0, key.1).is_none()
-            {
-                let start =
-                    search.starts.get(&key).map_or(Offset::Stored, |it| Offset::Offset(*it));
-                new.add_partition_offset(&key.0, key.1, start).expect("it is not negative");
+        let is_new = |key: &(String, i32)| lock(&self.state).claims.get(&key.0, key.1).is_none();
+        let new = match search.starts_of(own.into_iter().filter(is_new).collect(), consumer) {
+            Ok(new) => new,
+            Err(error) => {
+                search.last = Some((Instant::now(), false));
+                return self.reporter.error(error.rdkafka_error_code(), &error.to_string());
             }
-        }
+        };
         if new.count() > 0 {
             self.take_over(&new);
             if let Err(error) = consumer.incremental_assign(&new) {

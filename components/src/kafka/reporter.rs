@@ -28,6 +28,8 @@ impl Reporter {
         let is_fatal = match code {
             // Each broker has had an error of its own, with the cause.
             Some(Code::AllBrokersDown) => return,
+            // The reader of receipts asks for it.
+            Some(Code::PartitionEOF) => return,
             Some(Code::Fatal) => true,
             Some(
                 Code::Authentication

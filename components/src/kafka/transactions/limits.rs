@@ -9,7 +9,8 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use squall_dataplane::{Result, anyhow, ensure};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use squall_dataplane::{Result, bail, ensure};
 
 use super::parcel::Record;
 use crate::kafka::config;
@@ -68,13 +69,17 @@ impl Limits {
         if self.topics.contains_key(topic) { Ok(&self.topics[topic]) } else { self.ask_for(topic) }
     }
 
+    /// Creates a topic unless it is there, and waits until the brokers know of it.
     pub fn create(&self, topic: &NewTopic) -> Result {
-        let created = block_on(self.admin.create_topics([topic], &self.options()))?;
-        created.into_iter().try_for_each(|it| it.map(drop).map_err(|(_, code)| anyhow!(code)))
+        match block_on(self.admin.create_topics([topic], &self.options()))?.pop() {
+            Some(Err((_, code))) if code != Code::TopicAlreadyExists => bail!(code),
+            _ => self.count_partitions(topic.name, self.patience).map(drop),
+        }
     }
 
     fn ask_for(&mut self, name: &str) -> Result<&Topic> {
-        let partitions = self.count_partitions(name)?;
+        let wait = if self.topics.contains_key(name) { Duration::ZERO } else { self.propagation };
+        let partitions = self.count_partitions(name, wait)?;
         let names = [ResourceSpecifier::Topic(name)];
         let asked = self.admin.describe_configs(&names, &self.options());
         let entries = block_on(asked)?.into_iter().flatten().flat_map(|it| it.entries);
@@ -98,13 +103,13 @@ impl Limits {
         Ok(self.topics.entry(name.into()).insert_entry(topic).into_mut())
     }
 
-    fn count_partitions(&self, topic: &str) -> Result<i32> {
+    fn count_partitions(&self, topic: &str, wait: Duration) -> Result<i32> {
         let began = Instant::now();
         loop {
             let metadata = self.admin.inner().fetch_metadata(Some(topic), self.patience)?;
             let count = metadata.topics().iter().map(|it| it.partitions().len() as i32).sum();
             // Brokers may be creating it.
-            if count > 0 || self.topics.contains_key(topic) || began.elapsed() > self.propagation {
+            if count > 0 || began.elapsed() >= wait {
                 return Ok(count);
             }
             thread::sleep(PAUSE);

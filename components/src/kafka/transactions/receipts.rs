@@ -25,7 +25,7 @@ pub fn provide_topic(limits: &mut Limits) -> Result {
         // A restore reads all that has not been compacted, transactions' markers included.
         .set("segment.bytes", "1048576")
         .set("delete.retention.ms", "600000");
-    // That fails if it is there, whether or not the client may create topics.
+    // A client that may not create topics is refused even if it is there.
     let created = limits.create(&topic);
     let topic = limits.of(TOPIC)?;
     if !topic.exists() {

@@ -54,6 +54,7 @@ pub fn number(bytes: Option<&[u8]>) -> Result<i32> {
 
 /// Every record of a topic, as an outside consumer finds them.
 pub fn contents(broker: &Broker, topic: &str, partitions: i32) -> Vec<OwnedMessage> {
+    await_markers(broker, topic, partitions);
     let mut config = broker.client();
     config.set("group.id", "outside").set("enable.auto.commit", "false");
     config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
@@ -72,6 +73,18 @@ pub fn contents(broker: &Broker, topic: &str, partitions: i32) -> Vec<OwnedMessa
         }
     }
     records
+}
+
+/// A commit returns before its markers are written, and until then its records are hidden.
+fn await_markers(broker: &Broker, topic: &str, partitions: i32) {
+    let [all, decided] = ["read_uncommitted", "read_committed"].map(|level| {
+        broker.client().set("isolation.level", level).create::<BaseConsumer>().unwrap()
+    });
+    for partition in 0..partitions {
+        let end = |it: &BaseConsumer| Some(it.fetch_watermarks(topic, partition, PATIENCE).ok()?.1);
+        let written = end(&all);
+        wait_until(|| end(&decided) >= written);
+    }
 }
 
 pub fn numbers_in(broker: &Broker, topic: &str, partitions: i32) -> Vec<i32> {
