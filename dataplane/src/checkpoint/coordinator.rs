@@ -36,7 +36,7 @@ impl<'a> Coordinator<'a> {
             id: checkpoints.restored_id(),
             began,
             next: Some(began + plan.tuning.checkpoint_interval),
-            pace: Pace::default(),
+            pace: Pace::FIRST,
             parts: BTreeMap::new(),
             restless: plan.spout_tasks().collect(),
             is_hurried: false,
@@ -124,12 +124,14 @@ impl<'a> Coordinator<'a> {
 }
 
 /// However large the state, about half of the time goes to writing it at most.
-#[derive(Default)]
 struct Pace {
     last_took: Duration,
 }
 
 impl Pace {
+    /// With zero, a life's second checkpoint would follow its first with no work between.
+    const FIRST: Self = Self { last_took: Duration::from_secs(1) };
+
     /// The least time from the start of a checkpoint that `took` so long to that of the next. A
     /// single slow one has waited out a fault, and output must not wait as long again.
     fn after(&mut self, took: Duration) -> Duration {
@@ -139,8 +141,8 @@ impl Pace {
 
 #[test]
 fn slow_checkpoints_come_seldom_but_an_outage_delays_no_later_one() {
-    let mut pace = Pace::default();
+    let mut pace = Pace::FIRST;
     let periods =
         [1, 1, 60, 1, 5, 5, 5].map(|took| pace.after(Duration::from_secs(took)).as_secs());
-    assert_eq!(periods, [0, 2, 2, 2, 2, 10, 10]);
+    assert_eq!(periods, [2, 2, 2, 2, 2, 10, 10]);
 }
