@@ -36,6 +36,15 @@ pub(crate) fn with_affinity<T>(cores: &Affinity, call: impl FnOnce() -> T) -> T 
     result
 }
 
+/// Returns freed memory to the system. glibc would keep it for the threads that freed it.
+pub(crate) fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io;

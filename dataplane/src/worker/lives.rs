@@ -12,7 +12,7 @@ use super::assembly::Beginning;
 use super::life::Life;
 use super::{Fate, Phase};
 use crate::checkpoint::{Cause, Checkpoints, Mail, Scribe};
-use crate::{Assignment, Peer, Plan, Result, counted, lock};
+use crate::{Assignment, Peer, Plan, Result, counted, lock, os};
 
 /// Lets a failure reach its spout, which has to know the record again, before the links close.
 const LAST_WORDS: Duration = Duration::from_millis(20);
@@ -94,6 +94,7 @@ impl Lives {
             thread::sleep(LAST_WORDS);
             life.end();
             let agendas = life.vacate()?;
+            os::release_free_memory();
 
             if !matches!(cause, Cause::Peer) {
                 setbacks += 1;
