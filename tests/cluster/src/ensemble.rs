@@ -9,8 +9,13 @@ use crate::network::Network;
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cluster-operations.md");
 
 pub const PORT: u16 = 2281;
-/// What a server logs once it has caught up with the leader.
-pub const JOINED: &str = "following - broadcast";
+
+/// Whether a server's log says that its latest life is in step with the ensemble.
+pub fn has_joined(log: &str) -> bool {
+    let life = log.rsplit("Reading configuration from").next().unwrap_or(log);
+    let state = life.lines().rfind(|line| line.contains("Peer state changed"));
+    state.is_some_and(|state| state.ends_with("broadcast"))
+}
 
 /// The server on `host`, from 1. Ids count down, so that the first host wins the election.
 pub fn member(host: usize, directory: &Path, credentials: &Path) -> Command {

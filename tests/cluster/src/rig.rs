@@ -114,9 +114,7 @@ impl Rig {
         until("ZooKeeper answers", || rig.attempt(&["init-cluster"]).status.success());
         if spread {
             rig.start(Daemon::Member(3));
-            until("the third server follows", || {
-                rig.log(Daemon::Member(3)).contains(ensemble::JOINED)
-            });
+            until("the third server follows", || ensemble::has_joined(&rig.log(Daemon::Member(3))));
         }
         rig.start(Daemon::Nimbus(0));
         (1..=supervisors).for_each(|host| rig.start(Daemon::Supervisor(host)));
@@ -218,8 +216,6 @@ impl Rig {
 
     fn on_host(&self, host: usize, java: &Command) -> Command {
         let mut command = self.command(host, java.get_program());
-        // A busy disk would stall ZooKeeper past its sessions, and no drill cuts the power.
-        command.arg("-Dzookeeper.forceSync=no");
         command.args(java.get_args()).current_dir(java.get_current_dir().unwrap());
         command
     }
@@ -265,7 +261,11 @@ impl Rig {
                     keystore.as_deref(),
                 )
                 .unwrap();
-                self.on_host(0, &java)
+                let mut command = self.on_host(0, &java);
+                // A busy disk would stall it past its sessions, and no drill cuts the power. An
+                // ensemble has to sync: without, 3.8.0 is apt to lose writes in an election.
+                command.env("JAVA_TOOL_OPTIONS", "-Dzookeeper.forceSync=no");
+                command
             }
             Daemon::Member(host) => {
                 let java =

@@ -152,6 +152,12 @@ impl Soak {
     }
 
     fn recover(&mut self) {
+        // ZooKeeper 3.8.0 can lose writes if its leader dies while another server is behind.
+        patiently("ZooKeeper's servers are in step", || {
+            let has_joined =
+                |host| crate::ensemble::has_joined(&self.rig.log(Daemon::Member(host)));
+            HOSTS.into_iter().all(has_joined)
+        });
         patiently("each job is active, and has its workers and no others", || {
             self.is_at_rest() == Some(true)
         });
